@@ -1,0 +1,1 @@
+"""A Naive Bayes classifier that learns from a Kafka stream."""

@@ -1,0 +1,12 @@
+"""Stated limits. Input past one is refused with its reason; docs/records.md lists them."""
+
+RECORD_BYTES = 16 << 20
+BATCH_BYTES = 64 << 20  # one Kafka batch, decompressed
+NESTING = 60
+TOKENS = 1_000_000  # in one field of one record
+PIXELS = 50_000_000
+WEIGHT = 1_000_000
+NUMBER = 1e75
+LABEL_BYTES = 1_000
+CLASSES = 30_000  # the highest --max-classes
+FIELDS = 1_000

@@ -1,0 +1,129 @@
+"""Frozen settings, checked when they are made. Nothing here imports numba."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from stream_nb import limits
+from stream_nb.errors import UsageError
+
+KINDS = ("text", "tokens", "image", "category", "number")
+EVENT_MODELS = ("multinomial", "bernoulli", "binary", "complement", "mixed")
+FORMATS = ("json", "msgpack", "text")
+WEIGHT, WAS = "_weight", "_was"
+
+
+class Field(NamedTuple):
+    name: str
+    kind: str
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a model reads from each record. It is fixed when the model is made."""
+
+    fields: tuple[Field, ...] = (Field("text", "text"),)
+    hash_bits: int | None = None
+
+    @classmethod
+    def of(cls, hash_bits: int | None = None, **kinds: str | Iterable[str]) -> "Schema":
+        """A schema from field names by kind; with none, one text field called `text`.
+
+        >>> Schema.of(text="title", number=["age"]).names
+        ('title', 'age')
+        """
+        fields = tuple(
+            Field(name, kind)
+            for kind, names in kinds.items()
+            for name in ([names] if isinstance(names, str) else names)
+        )
+        return cls(fields or cls.fields, hash_bits)
+
+    def __post_init__(self) -> None:
+        for name in self.names:
+            if not isinstance(name, str) or name in ("", WEIGHT, WAS):
+                raise UsageError(f"{name!r} cannot be the name of a field")
+        if len(self.fields) > limits.FIELDS:
+            raise UsageError(f"{len(self.fields):,} fields are past the limit of {limits.FIELDS:,}")
+        if len(set(self.names)) < len(self.names):
+            raise UsageError(f"field {max(self.names, key=self.names.count)!r} is given twice")
+        if self.hash_bits is not None and not 8 <= self.hash_bits <= 32:
+            raise UsageError(f"hash bits must be from 8 to 32, not {self.hash_bits}")
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Field names in the order given, which is the order of values on a bare line."""
+        return tuple(field.name for field in self.fields)
+
+    @cached_property
+    def canonical(self) -> tuple[Field, ...]:
+        """Fields by kind and name, so that counts do not depend on the order of options."""
+        return tuple(sorted(self.fields, key=lambda field: (KINDS.index(field.kind), field.name)))
+
+    def named(self, kind: str) -> tuple[str, ...]:
+        return tuple(field.name for field in self.fields if field.kind == kind)
+
+    def matches(self, other: "Schema") -> bool:
+        return (self.canonical, self.hash_bits) == (other.canonical, other.hash_bits)
+
+    def __str__(self) -> str:
+        options = [f"--{field.kind} {field.name}" for field in self.fields]
+        return " ".join(options + [f"--hash-bits {self.hash_bits}"] * bool(self.hash_bits))
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How labeled records are read. With the schema, these decide what a log counts to."""
+
+    label: str = "label"
+    format: str = "json"
+    classes: tuple[str, ...] | None = None
+    max_classes: int = 1000
+
+    def __post_init__(self) -> None:
+        _check_choice("format", self.format, FORMATS)
+        if not 1 <= self.max_classes <= limits.CLASSES:
+            raise UsageError(
+                f"max classes must be from 1 to {limits.CLASSES:,}, not {self.max_classes}"
+            )
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How counts become probabilities. Any of these can change with no replay."""
+
+    event_model: str = "multinomial"
+    alpha: float = 0.2
+    weighting: str = "auto"
+
+    def __post_init__(self) -> None:
+        _check_choice("event model", self.event_model, EVENT_MODELS)
+        _check_choice("weighting", self.weighting, ("auto", "off"))
+        if not (math.isfinite(self.alpha) and 1e-12 <= self.alpha <= 1e12):
+            raise UsageError(f"alpha must be from 1e-12 to 1e12, not {self.alpha}")
+
+
+@dataclass(frozen=True)
+class Answering:
+    """What a prediction holds."""
+
+    top: int = 0
+    min_probability: float = 0.0
+    keep: tuple[str, ...] = ()
+    explain: bool = False
+
+    def __post_init__(self) -> None:
+        if self.top < 0:
+            raise UsageError(f"top must be 0 or more, not {self.top}")
+        if not 0 <= self.min_probability <= 1:
+            raise UsageError(f"min probability must be from 0 to 1, not {self.min_probability}")
+        for name in {"label", "probability", "reason", "partition", "offset", "model", "top",
+                     "explanation"}.intersection(self.keep):  # fmt: skip
+            raise UsageError(f"cannot keep {name!r}: predictions have a field of that name")
+
+
+def _check_choice(what: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise UsageError(f"{what} must be one of {', '.join(choices)}, not {value!r}")
