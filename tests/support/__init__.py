@@ -1,0 +1,5 @@
+"""Brokers, proxies and outside programs for tests."""
+
+from tests.support.programs import need_program
+
+__all__ = ["need_program"]
