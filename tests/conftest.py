@@ -42,7 +42,7 @@ def bootstrap(tmp_path_factory):
     if given := os.environ.get("STREAM_NB_TEST_BOOTSTRAP"):
         yield given
     elif docker_answers():
-        from testcontainers.kafka import KafkaContainer
+        from testcontainers.community.kafka import KafkaContainer
 
         container = KafkaContainer(KAFKA_IMAGE).with_kraft()
         container.with_env("KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR", "1")
