@@ -1,0 +1,1 @@
+"""The adapter: the only package that talks to Kafka."""
