@@ -3,7 +3,8 @@
 RECORD_BYTES = 16 << 20
 BATCH_BYTES = 64 << 20  # one Kafka batch, decompressed
 NESTING = 60
-TOKENS = 1_000_000  # in one field of one record
+CHARACTERS = 4_000_000  # in one text field
+TOKENS = 1_000_000  # in one tokens field
 PIXELS = 50_000_000
 WEIGHT = 1_000_000
 NUMBER = 1e75

@@ -1,0 +1,137 @@
+"""The features of a batch of records."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_nb.features.hashing import FULL_MASK, key_of, mix
+from stream_nb.jit import Flags, Floats, Int32s, Ints, inlined, kernel
+
+Glossary = dict[int, str]  # what each key stands for, gathered only for explanations
+
+
+class Bags(NamedTuple):
+    """Record `r` has keys[starts[r]:starts[r + 1]], each once, with their counts."""
+
+    starts: Ints
+    keys: Ints
+    counts: Int32s
+
+    @classmethod
+    def room(cls, records: int, features: int) -> "Bags":
+        return cls(
+            np.zeros(records + 1, np.int64),
+            np.empty(features, np.int64),
+            np.empty(features, np.int32),
+        )
+
+    @classmethod
+    def singles(cls, keys: Ints) -> "Bags":
+        return cls(np.arange(len(keys) + 1), keys, np.ones(len(keys), np.int32))
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence["Bags"]) -> "Bags":
+        """Join the bags that different fields gave for the same records."""
+        if len(parts) == 1:
+            return parts[0]
+        starts = np.sum([part.starts for part in parts], axis=0)
+        joined = cls.room(0, starts[-1])._replace(starts=starts)
+        rows, ends = np.arange(len(starts) - 1), starts[:-1].copy()
+        for part in parts:
+            _append_rows(*part, rows, ends, joined.keys, joined.counts)
+        return joined
+
+    def trimmed(self) -> "Bags":
+        end = self.starts[-1]
+        return Bags(self.starts, self.keys[:end], self.counts[:end])
+
+    def take(self, rows: Ints) -> "Bags":
+        starts = np.concatenate([[0], np.cumsum(self.starts[rows + 1] - self.starts[rows])])
+        taken = Bags.room(0, starts[-1])._replace(starts=starts)
+        _append_rows(*self, rows, starts[:-1].copy(), taken.keys, taken.counts)
+        return taken
+
+
+class Features(NamedTuple):
+    bags: Bags
+    numbers: Floats  # [record, number field]; NaN where missing
+    present: Flags  # [record, field]
+
+    @classmethod
+    def stack(cls, batches: Sequence["Features"]) -> "Features":
+        lengths = np.concatenate([[0], *(np.diff(batch.bags.starts) for batch in batches)])
+        bags = Bags(
+            np.cumsum(lengths),
+            np.concatenate([batch.bags.keys for batch in batches]),
+            np.concatenate([batch.bags.counts for batch in batches]),
+        )
+        numbers = np.concatenate([batch.numbers for batch in batches])
+        return cls(bags, numbers, np.concatenate([batch.present for batch in batches]))
+
+    @property
+    def records(self) -> int:
+        return len(self.present)
+
+    def take(self, rows: Ints) -> "Features":
+        return Features(self.bags.take(rows), self.numbers[rows], self.present[rows])
+
+    def identities(self) -> Ints:
+        """A key for each record, equal where the model cannot tell two records apart."""
+        identities = np.empty(self.records, np.int64)
+        _identify(*self.bags, self.numbers.view(np.int64), self.present, identities)
+        return identities
+
+
+def scratch_for(features: int) -> Int32s:
+    """The index that `emit` needs for records of up to this many features."""
+    return np.zeros(2 << int(features).bit_length(), np.int32)
+
+
+@inlined
+def emit(
+    key: int, count: int, first: int, end: int, keys: Ints, counts: Int32s, seen: Int32s
+) -> int:
+    """Count `key` in the bag keys[first:end], and return the bag's new end.
+
+    `seen` holds positions plus one, so entries from earlier bags read as free unerased.
+    """
+    mask = len(seen) - 1
+    slot = (key * 0x9E3779B1 >> 7) & mask
+    while seen[slot] > first:
+        if keys[seen[slot] - 1] == key:
+            counts[seen[slot] - 1] += count
+            return end
+        slot = (slot + 1) & mask
+    seen[slot] = end + 1
+    keys[end], counts[end] = key, count
+    return end + 1
+
+
+@kernel
+def _append_rows(
+    starts: Ints, keys: Ints, counts: Int32s, rows: Ints, ends: Ints, to_keys: Ints,
+    to_counts: Int32s,
+) -> None:  # fmt: skip
+    for index in range(len(rows)):
+        end = ends[index]
+        for at in range(starts[rows[index]], starts[rows[index] + 1]):
+            to_keys[end], to_counts[end] = keys[at], counts[at]
+            end += 1
+        ends[index] = end
+
+
+@kernel
+def _identify(
+    starts: Ints, keys: Ints, counts: Int32s, numbers: Ints, present: Flags, out: Ints
+) -> None:
+    for row in range(len(out)):
+        total = np.uint64(0)
+        for at in range(starts[row], starts[row + 1]):
+            total += np.uint64(keys[np.uint64(at)]) * np.uint64(counts[np.uint64(at)])
+        state = mix(0, total)  # type: ignore[arg-type]
+        for column in range(numbers.shape[1]):
+            state = mix(state, numbers[row, column])
+        for field in range(present.shape[1]):
+            state = mix(state, present[row, field])
+        out[row] = key_of(0, mix(state, 0), FULL_MASK)

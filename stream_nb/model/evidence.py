@@ -1,0 +1,178 @@
+"""Kernels that add up what a record's features say about each class.
+
+A feature costs only the classes that have it. What it says about the rest is the same for every
+feature of its family, a slope that is applied once for each record.
+"""
+
+import numpy as np
+
+from stream_nb.features.hashing import family_of
+from stream_nb.jit import Flags, Floats, Int32s, Ints, inlined, kernel
+from stream_nb.model.table import LOW, cells_of, find, look_ahead
+
+MULTINOMIAL, BERNOULLI, BINARY, COMPLEMENT, MIXED = range(5)  # as in settings.EVENT_MODELS
+# The columns of a plan, which has a row for each family.
+EVENT, FIELD, FIRST_CHANNEL, CHANNELS, IS_CONTENT = range(5)
+# The last axis of terms, which are [record or 0, family, class].
+SLOPE, ABSENCE, DOCUMENTS = range(3)
+
+BANDS = 5  # of how common a feature is; each is a channel with its own weight
+
+
+def gain_table(alpha: float) -> Floats:
+    return np.log1p(np.arange(1 << 14) / alpha)
+
+
+@inlined
+def _gain(count: int, gains: Floats, alpha: float) -> float:
+    return gains[np.uint64(count)] if count < len(gains) else np.log1p(count / alpha)  # type: ignore[no-any-return]
+
+
+@inlined
+def _total_without(memory: Ints, slot: int, held: Ints, row: int, count: int) -> int:
+    first, end = cells_of(memory, slot)
+    total = 0
+    for at in range(first, end, 2):
+        total += max(memory[at] - held[row, memory[at + 1] & LOW] * count, 0)
+    return total
+
+
+@kernel
+def weigh_features(
+    memory: Ints, slots: int, starts: Ints, keys: Ints, counts: Int32s, present: Flags,
+    held: Ints, visible: Flags, plan: Ints, terms: Floats, gains: Floats, alpha: float,
+    weights: Floats, mass: Floats, out: Floats, known: Flags,
+) -> None:  # fmt: skip
+    """Add log likelihoods to out[record, channel or 0, class].
+
+    With `held`, record r is scored as if held[r, c] copies of it had never been taught as c.
+    """
+    apart = out.shape[1] > 1
+    for row in range(len(out)):
+        own = row if len(held) else 0
+        for index in range(starts[row], starts[row + 1]):
+            look_ahead(memory, slots, keys, index)
+            slot, family, count = find(memory, slots, keys[index]), family_of(keys[index]), 1
+            total = memory[slot + 2]
+            if len(held):
+                total = _total_without(memory, slot, held, row, counts[index])
+            if total <= 0:
+                continue
+            event, channel = plan[family, EVENT], plan[family, FIRST_CHANNEL]
+            if plan[family, CHANNELS] > 1:
+                channel += (total > 2) + (total > 8) + (total > 40) + (total > 400)
+            if event in (MULTINOMIAL, COMPLEMENT):
+                count = counts[index]
+            weight, column, seen = weights[channel] * count, channel * apart, False
+            first, end = cells_of(memory, slot)
+            if event in (MULTINOMIAL, MIXED) and not len(held):
+                # The usual case, in a loop with nothing to decide.
+                for at in range(first, end, 2):
+                    label, n = memory[at + 1] & LOW, max(memory[at], 0)
+                    out[row, column, label] += weight * _gain(n, gains, alpha)
+                    seen |= visible[own, label] & (n > 0)
+                first = end
+            for at in range(first, end, 2):
+                label = memory[at + 1] & LOW
+                copies = held[row, label] if len(held) else 0
+                n = memory[at] - copies * counts[index]
+                if event in (BERNOULLI, BINARY):
+                    n = (memory[at + 1] >> 16) - copies
+                if n <= 0:
+                    continue
+                if event == COMPLEMENT:
+                    gain = _gain(total, gains, alpha) - _gain(total - n, gains, alpha)
+                else:
+                    gain = _gain(n, gains, alpha)
+                if event == BERNOULLI:
+                    size = int(terms[own, family, label, DOCUMENTS])
+                    gain += _gain(size, gains, alpha) - _gain(max(size - n, 0), gains, alpha)
+                out[row, column, label] += weight * gain
+                seen |= visible[own, label]
+            if seen:
+                mass[channel] += weight
+                known[row] |= plan[family, IS_CONTENT] != 0
+        for family in range(len(plan)):
+            first, last = plan[family, FIRST_CHANNEL], plan[family, CHANNELS] - 1
+            amount = 0.0
+            for channel in range(first, first + last + 1):
+                amount += mass[channel]
+                mass[channel] = 0.0
+                if amount and (apart or channel == first + last):
+                    for label in range(out.shape[2]):
+                        out[row, channel * apart, label] += (
+                            amount * terms[own, family, label, SLOPE]
+                        )
+                    amount = 0.0
+            if plan[family, EVENT] == BERNOULLI and present[row, plan[family, FIELD]]:
+                for label in range(out.shape[2]):
+                    absence = weights[first + last] * terms[own, family, label, ABSENCE]
+                    out[row, (first + last) * apart, label] += absence
+
+
+@kernel
+def weigh_numbers(
+    numbers: Floats, gaussians: Floats, visible: Flags, channels: Ints, floor: float,
+    weights: Floats, scores: Floats, out: Floats, known: Flags,
+) -> None:  # fmt: skip
+    """Add each number's log density, less the best class's and no lower than `floor`."""
+    for row in range(len(out)):
+        own = row if len(gaussians) > 1 else 0
+        for field in range(numbers.shape[1]):
+            if np.isnan(numbers[row, field]) or gaussians[own, field, 0, 1] <= 0:
+                continue
+            best = -np.inf
+            for label in range(len(scores)):
+                mean, variance, log_variance = gaussians[own, field, label]
+                distance = min((numbers[row, field] - mean) ** 2 / variance, 1e200)
+                scores[label] = -0.5 * (distance + log_variance)
+                if visible[own, label]:
+                    best = max(best, scores[label])
+            column = channels[field] if out.shape[1] > 1 else 0
+            for label in range(len(scores)):
+                score = min(max(scores[label] - best, floor), 0.0)
+                out[row, column, label] += weights[channels[field]] * score
+            known[row] = True
+
+
+@kernel
+def take_out(
+    memory: Ints, slots: int, starts: Ints, keys: Ints, counts: Int32s, held: Ints,
+    documents: Ints, gains: Floats, alpha: float, totals: Ints, vocabulary: Ints, absence: Floats,
+) -> None:  # fmt: skip
+    """Change each record's own totals, vocabulary and absence sums to a model's without it."""
+    for row in range(len(held)):
+        for index in range(starts[row], starts[row + 1]):
+            look_ahead(memory, slots, keys, index)
+            slot, family = find(memory, slots, keys[index]), family_of(keys[index])
+            left = _total_without(memory, slot, held, row, counts[index])
+            vocabulary[row, family] += (left > 0) - (memory[slot + 2] > 0)
+            first, end = cells_of(memory, slot)
+            for at in range(first, end, 2):
+                label = memory[at + 1] & LOW
+                copies, n, docs = held[row, label], memory[at], memory[at + 1] >> 16
+                if copies:
+                    totals[row, label, family, 0] += max(n - copies * counts[index], 0) - max(n, 0)
+                    old, new = max(docs, 0), max(docs - copies, 0)
+                    totals[row, label, family, 1] += new - old
+                    size = documents[row, family, label]
+                    absence[row, family, label] += _gain(max(size - new, 0), gains, alpha)
+                    absence[row, family, label] -= _gain(max(size - old, 0), gains, alpha)
+
+
+@kernel
+def normalise(logits: Floats, base: Floats, order: Ints, out: Floats, best: Ints) -> None:
+    """Probabilities of the classes in `order`, and the likeliest; the first wins a tie."""
+    for row in range(len(out)):
+        peak, total = -np.inf, 0.0
+        for place in range(len(order)):
+            score = logits[row, 0, order[place]] + base[order[place]]
+            out[row, place] = score
+            if score > peak + 1e-11:
+                best[row] = place
+            peak = max(peak, score)
+        for place in range(len(order)):
+            out[row, place] = np.exp(out[row, place] - peak)
+            total += out[row, place]
+        for place in range(len(order)):
+            out[row, place] /= total

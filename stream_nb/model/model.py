@@ -1,0 +1,150 @@
+"""The model: a tally, a way of scoring it, and the locks that let threads share them."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_nb.errors import UsageError
+from stream_nb.features.batch import Features
+from stream_nb.features.featuriser import Featuriser
+from stream_nb.jit import Floats, Ints
+from stream_nb.model import evidence, weighting
+from stream_nb.model.scorer import Scorer, Terms
+from stream_nb.model.tally import Contents, Lessons, Tally
+from stream_nb.model.weighting import Weights
+from stream_nb.settings import Schema, Scoring
+
+UNTRAINED, UNKNOWN, UNCERTAIN = -1, -2, -3
+ABSTENTIONS = {UNTRAINED: "untrained", UNKNOWN: "unknown", UNCERTAIN: "uncertain"}
+
+
+class Scores(NamedTuple):
+    classes: list[str]  # in name order
+    probabilities: Floats  # [record, class]
+    best: Ints  # [record] -> an index into `classes`, or one of ABSTENTIONS
+    records: int  # labeled records behind these scores
+
+
+class View(NamedTuple):
+    """All that scoring derives from the counts and weights of one moment."""
+
+    classes: list[str]
+    order: Ints  # the tally's index of each of `classes`
+    terms: Terms
+    weights: Floats
+    base: Floats  # [tally's class] -> log prior plus bias
+
+
+class Model:
+    def __init__(self, schema: Schema, scoring: Scoring = Scoring()) -> None:  # noqa: B008
+        self.schema = schema
+        self.featuriser = Featuriser(schema)
+        self.tally = Tally(schema, len(self.featuriser.families))
+        self.scoring = scoring
+        self.scorer = Scorer(self.tally, self.featuriser.families, scoring)
+        self.weights: Weights | None = None
+        # Long reads, such as a checkpoint, hold `still` alone, which stops learning but not
+        # scoring. A change takes `still`, then `_busy`; scoring takes only `_busy`.
+        self.still = threading.RLock()
+        self._busy = threading.RLock()
+        self._view: View | None = None
+
+    @classmethod
+    def of(cls, contents: Contents, scoring: Scoring, weights: Weights | None = None) -> "Model":
+        model = cls(contents.schema, scoring)
+        model.absorb(contents)
+        if weights and weights.scoring == scoring:
+            model.weights = weights
+        return model
+
+    @property
+    def records(self) -> int:
+        return self.tally.records
+
+    @property
+    def batch_rows(self) -> int:
+        """How many records to score at once, so that their scores stay small in memory."""
+        return min(16_384, 500_000 // max(len(self.tally.classes), 1))
+
+    def class_sizes(self) -> dict[str, int]:
+        """The classes that can be predicted, in name order."""
+        with self._busy:
+            sizes = zip(self.tally.classes, self.tally.sizes[:, 0].tolist(), strict=True)
+            return {name: size for name, size in sorted(sizes) if size > 0}
+
+    def learn(self, lessons: Lessons) -> None:
+        with self.still:
+            table = self.tally.table
+            grown = table.grown() if table.crowded() else None
+            with self._busy:
+                if grown:
+                    table.memory, table.state = grown
+                self._view = None
+                self.tally.learn(lessons)
+
+    def absorb(self, other: Contents) -> None:
+        if not self.schema.matches(other.schema):
+            raise UsageError(
+                f"cannot merge models of different fields: {self.schema}; {other.schema}"
+            )
+        with self.still, self._busy:
+            self._view = None
+            self.tally.absorb(other)
+
+    def contents(self) -> Contents:
+        with self.still:
+            return self.tally.contents()
+
+    def digest(self) -> str:
+        return self.contents().digest()
+
+    def reweigh(self, slack: float = 0.0) -> None:
+        """Fit the weights, unless the model has grown by no more than `slack` since the last."""
+        if self.scoring.weighting == "off" or (
+            self.weights and self.records <= self.weights.records * (1 + slack)
+        ):
+            return
+        with self.still:
+            records, trial = self.records, weighting.hold_out(self.tally, self.scorer)
+        weights = Weights(self.scoring, records, None, {})
+        if trial:
+            fitted = weighting.fit(trial, self.scorer.textbook, self.scorer.channel_families)
+            weights = Weights(self.scoring, records, *fitted)
+        with self._busy:
+            if not self.weights or self.weights.records <= records:
+                self.weights, self._view = weights, None
+
+    @contextmanager
+    def viewed(self) -> Iterator[View]:
+        """Hold the model as it is, for work that must agree with one set of scores."""
+        with self._busy:
+            yield self._current_view()
+
+    def predict(self, features: Features, min_probability: float = 0.0) -> Scores:
+        best = np.full(features.records, UNTRAINED)
+        with self._busy:
+            view, records = self._current_view(), self.records
+            probabilities = np.empty((len(best), len(view.classes)))
+            if not view.classes:
+                return Scores([], probabilities, best, records)
+            logits, known = self.scorer.weigh(features, view.terms, view.weights)
+        evidence.normalise(logits, view.base, view.order, probabilities, best)
+        if min_probability:
+            best[probabilities.max(axis=1) < min_probability] = UNCERTAIN
+        best[~known] = UNKNOWN
+        return Scores(view.classes, probabilities, best, records)
+
+    def _current_view(self) -> View:
+        if self._view is None:
+            classes, index = list(self.class_sizes()), self.tally.classes
+            terms, weights = self.scorer.terms(), self.scorer.textbook
+            base = terms.log_prior[0]
+            if self.weights and self.weights.channels:
+                weights = np.array(self.weights.channels)
+                base = base + [self.weights.biases.get(name, 0.0) for name in index]
+            order = np.array([index[name] for name in classes], np.int64)
+            self._view = View(classes, order, terms, weights, base)
+        return self._view

@@ -1,0 +1,103 @@
+"""Exact sums and sums of squares of number fields, and the Gaussians that follow from them.
+
+Each sum is an integer multiple of 2**-320, written in digits of 16 bits. Digits never carry, so
+adding them is as indifferent to order as adding counts.
+"""
+
+import math
+
+import numpy as np
+
+from stream_nb.jit import Floats, Int32s, Ints, kernel
+
+_SCALE = 320
+_SUM_DIGITS = 40
+DIGITS = 1 + 3 * _SUM_DIGITS  # the count, the sum, then the sum of squares
+_SMOOTHING = 1e-9  # of the column's own variance, so that units do not matter
+
+Sums = tuple[int, int, int]
+
+
+def add(moments: Ints, numbers: Floats, classes: Int32s, weights: Ints) -> None:
+    """Add records to `moments`, which is [class, field, digit]."""
+    _add(moments, numbers, numbers.view(np.int64), classes, weights, np.empty(5, np.int64))
+
+
+def sums(moments: Ints) -> list[list[Sums]]:
+    """[class][field] -> count, sum and sum of squares, as whole numbers."""
+    joined = [[[0, 0, 0] for _ in range(moments.shape[1])] for _ in moments]
+    where = np.nonzero(moments)
+    for label, field, at, digit in np.stack([*where, moments[where]], axis=1).tolist():
+        part = (at > 0) + (at > _SUM_DIGITS)
+        joined[label][field][part] += digit << 16 * (at - (0, 1, 1 + _SUM_DIGITS)[part])
+    return [[(n, total, squares) for n, total, squares in fields] for fields in joined]
+
+
+def describe(table: list[list[Sums]]) -> Floats:
+    """[field, class] -> count, mean and variance, each rounded once."""
+    described = [[_describe(*each) for each in fields] for fields in table]
+    return np.array(described).reshape(len(table), -1, 3).swapaxes(0, 1)
+
+
+def without(table: list[list[Sums]], numbers: Floats, held: Ints) -> Floats:
+    """`describe` for each record in turn, with held[record, class] copies of it taken out."""
+    described = np.repeat(describe(table)[None], len(numbers), axis=0)
+    for row, label in np.argwhere(held).tolist():
+        copies = int(held[row, label])
+        for field, value in enumerate(numbers[row].tolist()):
+            if not math.isnan(value):
+                (n, total, squares), scaled = table[label][field], int(math.ldexp(value, _SCALE))
+                rest = n - copies, total - copies * scaled, squares - copies * scaled * scaled
+                described[row, field, label] = _describe(*rest)
+    return described
+
+
+def gaussians(described: Floats) -> Floats:
+    """[..., field, class] -> mean, variance (0 for a constant field) and its logarithm.
+
+    A class that never had the field gets the distribution of all classes together.
+    """
+    n, mean, variance = np.moveaxis(described, -1, 0)
+    share = n / np.maximum(n.sum(-1, keepdims=True), 1)
+    # Measured from one class's mean, a constant field has a spread of exactly zero.
+    origin = np.take_along_axis(mean, n.argmax(-1)[..., None], -1)
+    centre = (share * (mean - origin)).sum(-1, keepdims=True)
+    spread = (share * (variance + (mean - origin - centre) ** 2)).sum(-1, keepdims=True)
+    variance = np.where(n > 0, variance, spread) + _SMOOTHING * spread
+    mean, log_variance = np.where(n > 0, mean, origin + centre), np.log(variance + (variance == 0))
+    return np.ascontiguousarray(np.stack([mean, variance, log_variance], -1))
+
+
+def _describe(n: int, total: int, squares: int) -> tuple[float, float, float]:
+    if n <= 0:
+        return 0.0, 0.0, 0.0
+    return n, total / (n << _SCALE), max(n * squares - total * total, 0) / (n * n << 2 * _SCALE)
+
+
+@kernel
+def _add(
+    moments: Ints, numbers: Floats, bits: Ints, classes: Int32s, weights: Ints, digits: Ints
+) -> None:
+    for row in range(len(numbers)):
+        label, weight = classes[row], weights[row]
+        for field in range(numbers.shape[1] if weight else 0):
+            if np.isnan(numbers[row, field]):
+                continue
+            moments[label, field, 0] += weight
+            mantissa = bits[row, field] & (1 << 52) - 1 | 1 << 52
+            shift = (bits[row, field] >> 52 & 0x7FF) - 1075 + _SCALE
+            if shift < 0:
+                mantissa, shift = mantissa >> min(-shift, 63), 0
+            lowest, signed = shift >> 4, weight if numbers[row, field] > 0 else -weight
+            digits[0] = mantissa << (shift & 15) & 0xFFFF
+            for at in range(1, 5):
+                digits[at] = mantissa >> min(16 * at - (shift & 15), 63) & 0xFFFF
+            for at in range(5):
+                moments[label, field, 1 + lowest + at] += signed * digits[at]
+            for at in range(9):
+                product = 0
+                for left in range(max(0, at - 4), min(at, 4) + 1):
+                    product += digits[left] * digits[at - left]
+                place = 1 + _SUM_DIGITS + 2 * lowest + at
+                moments[label, field, place] += weight * (product & 0xFFFF)
+                moments[label, field, place + 1] += weight * (product >> 16)

@@ -1,0 +1,162 @@
+"""Scoring a tally under one event model. Derived values live here, apart from the counts."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_nb.features import number, text
+from stream_nb.features.batch import Features
+from stream_nb.features.featuriser import Family
+from stream_nb.features.hashing import FULL_MASK, HASH_BITS
+from stream_nb.jit import Flags, Floats, Ints
+from stream_nb.model import evidence, moments
+from stream_nb.model.evidence import BERNOULLI, BINARY, COMPLEMENT, MULTINOMIAL
+from stream_nb.model.table import Counts
+from stream_nb.model.tally import Tally
+from stream_nb.settings import EVENT_MODELS, Scoring
+
+_NUMBER_FLOOR = -20.0  # when weighted, one wild number cannot outvote all other fields
+_NONE_HELD = np.empty((0, 0), np.int64)
+
+
+class Terms(NamedTuple):
+    """What follows from the counts. The first axis is one model, or one for each record."""
+
+    visible: Flags  # [., class]
+    log_prior: Floats  # [., class]; minus infinity for a hidden class
+    families: Floats  # [., family, class] -> slope, absence, documents
+    gaussians: Floats  # [., number field, class] -> mean, variance, log variance
+
+
+class Scorer:
+    def __init__(self, tally: Tally, families: Sequence[Family], scoring: Scoring) -> None:
+        self._tally, self._scoring = tally, scoring
+        self._gains = evidence.gain_table(scoring.alpha)
+        chosen = EVENT_MODELS.index(scoring.event_model)
+        plan, textbook = [], []
+        for family in families:
+            event = MULTINOMIAL if family.kind in ("category", "number") else chosen
+            channels = evidence.BANDS if family.kind in ("text", "tokens") else 1
+            is_content = family.name != text.FAMILIES[text.LENGTH]
+            plan.append((event, family.column, len(textbook), channels, is_content))
+            textbook += [float(family.name != number.FAMILIES[number.BIN])] * channels
+        self._plan = np.array(plan, np.int64)
+        self._events, self._fields, firsts, sizes, _ = self._plan.T.copy()
+        self._gaussian = firsts[[f.name == number.FAMILIES[number.GAUSSIAN] for f in families]]
+        self.textbook = np.array(textbook)
+        self.channel_families = np.repeat(np.arange(len(families)), sizes)
+
+    def terms(self) -> Terms:
+        tally = self._tally
+        sizes, absence = tally.sizes[None], None
+        if self._scoring.event_model == "bernoulli":
+            absence = self._absence(tally.histogram(), self._documents(sizes)[0])[None]
+        described = moments.describe(moments.sums(tally.moments))[None] if self._numbers else None
+        table = tally.table
+        return self._terms(sizes, table.totals[None], table.vocabulary[None], absence, described)
+
+    def terms_without(self, features: Features, held: Ints) -> Terms:
+        """For each record, the terms of a model that was not taught its `held` copies."""
+        tally, table, records = self._tally, self._tally.table, features.records
+        had = np.column_stack([np.ones(records, np.int64), features.present])
+        sizes = tally.sizes - held[:, :, None] * had[:, None, :]
+        documents = self._documents(sizes)
+        absence = np.zeros(documents.shape)
+        if self._scoring.event_model == "bernoulli":
+            self._absence_without(documents, held, absence)
+        totals = np.repeat(table.totals[None], records, axis=0)
+        vocabulary = np.repeat(table.vocabulary[None], records, axis=0)
+        evidence.take_out(
+            table.memory, table.slots, *features.bags, held, documents, self._gains,
+            float(self._scoring.alpha), totals, vocabulary, absence,
+        )  # fmt: skip
+        described = None
+        if self._numbers:
+            described = moments.without(moments.sums(tally.moments), features.numbers, held)
+        return self._terms(sizes, totals, vocabulary, absence, described)
+
+    def weigh(
+        self, features: Features, terms: Terms, weights: Floats | None, held: Ints = _NONE_HELD
+    ) -> tuple[Floats, Flags]:
+        """Log likelihoods as [record, 0, class], and whether each record has known content.
+
+        With no weights the channels are kept apart, as [record, channel, class].
+        """
+        table, (records, classes) = self._tally.table, (features.records, terms.visible.shape[1])
+        out = np.zeros((records, len(self.textbook) if weights is None else 1, classes))
+        known = np.zeros(records, np.bool_)
+        weights = np.ones(len(self.textbook)) if weights is None else weights
+        evidence.weigh_features(
+            table.memory, table.slots, *features.bags, features.present, held, terms.visible,
+            self._plan, terms.families, self._gains, float(self._scoring.alpha), weights,
+            np.zeros(len(weights)), out, known,
+        )  # fmt: skip
+        if self._numbers:
+            floor = -np.inf if weights is self.textbook else _NUMBER_FLOOR
+            evidence.weigh_numbers(
+                features.numbers, terms.gaussians, terms.visible, self._gaussian, floor, weights,
+                np.empty(classes), out, known,
+            )  # fmt: skip
+        return out, known
+
+    @property
+    def _numbers(self) -> bool:
+        return len(self._gaussian) > 0
+
+    def _documents(self, sizes: Ints) -> Ints:
+        """[., family, class] -> records that had the family's field."""
+        return np.maximum(sizes[:, :, 1 + self._fields].swapaxes(1, 2), 0, order="C")
+
+    def _terms(
+        self, sizes: Ints, totals: Ints, vocabulary: Ints, absence: Floats | None,
+        described: Floats | None,
+    ) -> Terms:  # fmt: skip
+        alpha, event = self._scoring.alpha, self._scoring.event_model
+        visible = sizes[:, :, 0] > 0
+        log_prior = np.where(visible, 0.0, -np.inf)
+        if event != "complement":
+            log_prior += np.log(np.maximum(sizes[:, :, 0], 1))
+        occurrences, words = totals[..., 0].swapaxes(1, 2), vocabulary[:, :, None]
+        smoothing, events = alpha * np.maximum(words, 1), self._events[:, None]
+        families = np.zeros((*occurrences.shape, 3))
+        if event == "binary":
+            occurrences = np.where(events == BINARY, totals[..., 1].swapaxes(1, 2), occurrences)
+        slope = np.log(alpha / (occurrences + smoothing))
+        if event == "complement":
+            others = occurrences.sum(axis=2, keepdims=True) - occurrences
+            slope = np.where(events == COMPLEMENT, np.log(others + smoothing), slope)
+        elif event == "bernoulli":
+            documents = families[..., evidence.DOCUMENTS] = self._documents(sizes)
+            slope = np.where(events == BERNOULLI, -np.log1p(documents / alpha), slope)
+            unseen = words * np.log1p(-alpha / (documents + 2 * alpha))
+            families[..., evidence.ABSENCE] = unseen + absence  # type: ignore[operator]
+        families[..., evidence.SLOPE] = slope
+        gaussians = np.empty((0, 0, 0, 3))
+        if described is not None:
+            described[..., 0] *= visible[:, None, :]
+            gaussians = moments.gaussians(described)
+        return Terms(visible, log_prior, families, gaussians)
+
+    def _absence(self, histogram: Counts, documents: Ints) -> Floats:
+        """[family, class] -> how much the features that a class has lower the odds of none."""
+        family, count = (histogram.keys >> HASH_BITS) - 1, histogram.keys & FULL_MASK
+        size, alpha = documents[family, histogram.classes], self._scoring.alpha
+        each = histogram.occurrences * np.log(
+            (np.maximum(size - count, 0) + alpha) / (size + alpha)
+        )
+        order = np.argsort(count, kind="stable")  # the table's own order depends on history
+        cell = family * documents.shape[1] + histogram.classes
+        summed = np.bincount(cell[order], each[order], documents.size)
+        return summed.reshape(documents.shape).astype(np.float64)
+
+    def _absence_without(self, documents: Ints, held: Ints, out: Floats) -> None:
+        histogram, whole = self._tally.histogram(), self._documents(self._tally.sizes[None])[0]
+        out[:] = self._absence(histogram, whole)
+        for label in np.flatnonzero(held.any(axis=0)).tolist():
+            rows, own = np.flatnonzero(held[:, label]), histogram.where(histogram.classes == label)
+            _, firsts, group = np.unique(
+                documents[rows, :, label], axis=0, return_index=True, return_inverse=True
+            )
+            sums = np.array([self._absence(own, documents[row])[:, label] for row in rows[firsts]])
+            out[rows, :, label] = sums[group]

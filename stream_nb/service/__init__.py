@@ -1,0 +1,1 @@
+"""The two loops, learning and scoring, and the jobs that share their parts."""

@@ -1,0 +1,176 @@
+"""The snapshot format: one msgpack map, described in docs/snapshots.md."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+import msgpack
+import msgspec
+import numpy as np
+from crc32c import crc32c
+from numpy.typing import NDArray
+
+from stream_nb import features, limits
+from stream_nb.errors import SnapshotError
+from stream_nb.features import unicode
+from stream_nb.features.batch import Bags, Features
+from stream_nb.features.featuriser import Featuriser
+from stream_nb.features.hashing import HASH_BITS
+from stream_nb.model import moments
+from stream_nb.model.model import Model
+from stream_nb.model.sample import Entries
+from stream_nb.model.table import Counts
+from stream_nb.model.tally import Contents
+from stream_nb.model.weighting import Weights
+from stream_nb.settings import KINDS, Rules, Schema, Scoring
+from stream_nb.snapshot.origin import Origin
+
+VERSION = 1
+
+_OPENING = b"\x85" + b"".join(map(msgpack.packb, ("format", "stream-nb", "version")))
+_CLOSING = msgpack.packb("crc32c") + b"\xce"  # then four bytes
+_PIECE = 1 << 18  # values packed at once; other threads wait for no more than that
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    contents: Contents
+    rules: Rules = field(default_factory=Rules)
+    origin: Origin = field(default_factory=Origin)
+    weights: Weights | None = None
+    # What the Python class needs to come back as it was saved.
+    python: dict[str, Any] = field(default_factory=dict)
+
+    def model(self, scoring: Scoring) -> Model:
+        return Model.of(self.contents, scoring, self.weights)
+
+
+class _Header(msgspec.Struct):
+    featuriser: int
+    unicode: str
+    schema: Schema
+    rules: Rules
+    origin: Origin
+    weights: Weights | None
+    python: dict[str, Any]
+    records: Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+    classes: Annotated[list[str], msgspec.Meta(max_length=2 * limits.CLASSES)]
+    ceiling: Annotated[int, msgspec.Meta(ge=0, le=2 << HASH_BITS)]
+
+
+class _Stored(msgspec.Struct):
+    header: dict[str, Any]
+    arrays: dict[str, list[tuple[Literal["<i1", "<i2", "<i4", "<i8"], memoryview]]]
+
+
+def encode(snapshot: Snapshot) -> Iterator[bytes]:
+    checksum = 0
+    for piece in _pieces(snapshot):
+        checksum = crc32c(piece, checksum)
+        yield piece
+    yield _CLOSING + checksum.to_bytes(4)
+
+
+def decode(data: bytes) -> Snapshot:
+    """Raises SnapshotError with a phrase that fits after the file's name."""
+    if not data.startswith(_OPENING):
+        raise SnapshotError("is not a stream-nb snapshot")
+    body = memoryview(data)[: -len(_CLOSING) - 4]
+    if len(data) > len(_OPENING) and data[len(_OPENING)] > VERSION:
+        raise SnapshotError("is damaged, or from a newer stream-nb: upgrade to open it")
+    if data[len(body) :] != _CLOSING + crc32c(body).to_bytes(4):
+        raise SnapshotError("is damaged: its checksum does not match")
+    try:
+        stored = msgspec.msgpack.decode(data, type=_Stored)
+        header = msgspec.convert(stored.header, _Header, str_keys=True)
+        if header.featuriser != features.VERSION:
+            raise SnapshotError("has features from a newer stream-nb: upgrade to open it")
+        contents = _contents(header, stored)
+    except (msgspec.MsgspecError, ValueError, KeyError, OverflowError, RecursionError) as error:
+        raise SnapshotError(f"is damaged: {error}") from error
+    if header.unicode != unicode.VERSION:
+        log.warning(
+            "the snapshot was made with Unicode %s and this Python has %s; letters added between "
+            "the two give other features", header.unicode, unicode.VERSION,
+        )  # fmt: skip
+    return Snapshot(contents, header.rules, header.origin, header.weights, header.python)
+
+
+def _pieces(snapshot: Snapshot) -> Iterator[bytes]:
+    contents, sample, packer = snapshot.contents, snapshot.contents.sample, msgpack.Packer()
+    header = _Header(
+        features.VERSION, unicode.VERSION, contents.schema, snapshot.rules, snapshot.origin,
+        snapshot.weights, snapshot.python, contents.records, contents.classes, sample.ceiling,
+    )  # fmt: skip
+    arrays: dict[str, NDArray[Any]] = {
+        "sizes": contents.sizes,
+        "moments": contents.moments,
+        **{f"counts.{name}": column for name, column in contents.counts._asdict().items()},
+        **{f"copies.{name}": column for name, column in sample.copies._asdict().items()},
+        **{f"sample.{name}": column for name, column in sample.features.bags._asdict().items()},
+        "sample.identities": sample.identities,
+        "sample.numbers": sample.features.numbers.view(np.int64),
+        "sample.present": sample.features.present,
+    }
+    yield _OPENING + packer.pack(VERSION)
+    yield packer.pack("header") + packer.pack(msgspec.to_builtins(header, str_keys=True))
+    yield packer.pack("arrays") + packer.pack_map_header(len(arrays))
+    for name, array in arrays.items():
+        flat, starts = array.ravel(), range(0, array.size, _PIECE)
+        yield packer.pack(name) + packer.pack_array_header(len(starts))
+        for start in starts:
+            piece = flat[start : start + _PIECE]
+            reach = max(int(piece.max()), ~int(piece.min()))
+            kind = next(f"<i{size}" for size in (1, 2, 4, 8) if reach < 1 << 8 * size - 1)
+            yield packer.pack((kind, piece.astype(kind, copy=False).data))
+
+
+def _contents(header: _Header, stored: _Stored) -> Contents:
+    """Kernels trust these arrays, so every index in them is checked."""
+
+    def array(name: str, *shape: int) -> NDArray[np.int64]:
+        pieces = [np.frombuffer(data, kind) for kind, data in stored.arrays[name]]
+        return np.concatenate([np.empty(0, np.int64), *pieces]).reshape(shape or -1)
+
+    def counts(name: str, families: int) -> Counts:
+        cells = Counts(*(array(f"{name}.{column}") for column in Counts._fields))
+        _expect(len({len(column) for column in cells}) == 1, name)
+        _expect(_are_keys(cells.keys, families) and _within(cells.classes, 0, classes), name)
+        return cells
+
+    schema = header.schema
+    _expect(bool(schema.fields) and all(kind in KINDS for _, kind in schema.fields), "fields")
+    classes, families = len(header.classes), len(Featuriser(schema).families)
+    fields, numbers = len(schema.fields), len(schema.named("number"))
+    _expect(len(set(header.classes)) == classes, "classes")
+    identities = array("sample.identities")
+    starts, keys = array("sample.starts", len(identities) + 1), array("sample.keys")
+    _expect(starts[0] == 0 and starts[-1] == len(keys), "sample")
+    _expect(_within(starts, 0, len(keys) + 1) and bool((np.diff(starts) >= 0).all()), "sample")
+    repeats = array("sample.counts", len(keys))
+    _expect(_are_keys(keys, families) and _within(repeats, 1, 2**31), "sample")
+    values = array("sample.numbers", len(identities), numbers).view(np.float64)
+    _expect(not (np.abs(values) > limits.NUMBER).any() and _are_keys(identities, 1), "sample")
+    present = array("sample.present", len(identities), fields) != 0
+    sampled = Features(Bags(starts, keys, repeats.astype(np.int32)), values, present)
+    return Contents(
+        schema, header.records, header.classes, array("sizes", classes, 1 + fields),
+        array("moments", classes, numbers, moments.DIGITS), counts("counts", families),
+        Entries(identities, sampled, counts("copies", 1), header.ceiling),
+    )  # fmt: skip
+
+
+def _are_keys(keys: NDArray[np.int64], families: int) -> bool:
+    return _within(keys, 1 << HASH_BITS, families + 1 << HASH_BITS)
+
+
+def _within(values: NDArray[np.int64], low: int, high: int) -> bool:
+    return not len(values) or bool(low <= values.min() and values.max() < high)
+
+
+def _expect(condition: bool, what: str) -> None:
+    if not condition:
+        raise ValueError(f"{what} out of range")
