@@ -1,0 +1,1 @@
+"""Benchmarks of stream-nb beside its peers."""
