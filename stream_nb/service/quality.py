@@ -17,9 +17,10 @@ PAST = 10_000  # scored records before those, which drift is judged against
 DRIFT_HOLDS = 900.0  # seconds; a catch-up can pass a change between two scrapes
 
 # Work is counted in features, of which a short word has about twenty.
-_WORK_A_SECOND = 150_000
-_WORK_SAVED = 5 * _WORK_A_SECOND
-_WORK_A_BATCH = 20_000
+_WORK_A_SECOND = 80_000
+_WORK_SAVED = 2 * _WORK_A_SECOND
+_WORK_A_BATCH = 16_000
+_GROWTH = 1.125  # a backlog can pass in no time, so growing by this much also earns a look
 
 _SUDDEN = 250  # a second, shorter window, so that a slow stream shows a large fall early
 _JUDGE_EVERY = 50
@@ -50,6 +51,7 @@ class Quality:
         self._clock = clock
         self._random = np.random.default_rng(0)
         self._credit, self._credited_at = float(_WORK_SAVED), clock()
+        self._seen = self._seen_at_look = 0
         self._last_label: str | None = None
         self._unjudged = 0
         self._drifted_at = -np.inf
@@ -62,9 +64,11 @@ class Quality:
         now = self._clock()
         earned = (now - self._credited_at) * _WORK_A_SECOND
         self._credit, self._credited_at = min(self._credit + earned, _WORK_SAVED), now
-        if self._credit <= 0:
+        self._seen += len(lessons.labels)
+        if self._credit <= 0 and self._seen < self._seen_at_look * _GROWTH:
             self._last_label = None
             return
+        self._seen_at_look = self._seen
         # Corrections are left out: the model has seen them, under the wrong label.
         usable = np.flatnonzero((lessons.weights > 0) & (lessons.was < 0))
         if not len(usable):
@@ -106,7 +110,8 @@ class Quality:
         chosen, most = np.arange(len(usable)), 1 + int(_WORK_A_BATCH / work)
         if len(usable) > most:  # at random, since even steps could keep time with the labels
             chosen = np.sort(self._random.choice(len(usable), most, replace=False, shuffle=False))
-        self._credit -= len(chosen) * work
+        if self._credit > 0:
+            self._credit -= len(chosen) * work
         scores = model.predict(features.take(usable[chosen]))
         trials = np.empty((len(chosen), 4), np.int32)
         with self._lock:

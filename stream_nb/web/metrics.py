@@ -1,0 +1,98 @@
+"""The status as Prometheus metrics. No label's value comes from a record."""
+
+import time
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+from stream_nb.model.model import ABSTENTIONS
+from stream_nb.service.status import LATENCY_BOUNDS, Status
+
+Series = Mapping[tuple[str, ...], float | None]
+
+
+class StatusCollector(Collector):
+    def __init__(self, status: Status) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._records()
+        yield from self._health()
+        yield from self._model()
+        yield from self._quality()
+
+    def _records(self) -> Iterator[Metric]:
+        status = self._status
+        yield _counter("records_learned", "Labeled records learned.", {(): status.learned})
+        yield _counter("records_scored", "Predictions committed.", {(): status.scored})
+        abstained: Series = {(why,): status.abstained[why] for why in ABSTENTIONS.values()}
+        yield _counter("records_abstained", "Predictions with no label.", abstained, "reason")
+        rejected: Series = {tuple(key): count for key, count in dict(status.rejected).items()}
+        yield _counter("records_rejected", "Unusable records.", rejected, "stream", "reason")
+        yield _counter("transaction_aborts", "Transactions given up.", {(): status.aborts})
+        lags: Series = {
+            (stream, str(partition)): lag
+            for stream, partitions in dict(status.lag).items()
+            for partition, lag in dict(partitions).items()
+        }
+        yield _gauge("lag_records", "Records not yet read.", lags, "stream", "partition")
+        bounds = map(floatToGoString, (*LATENCY_BOUNDS, float("inf")))
+        yield HistogramMetricFamily(
+            "stream_nb_prediction_latency_seconds",
+            "Time from a record's timestamp to the commit of its prediction.",
+            buckets=list(zip(bounds, status.latencies.cumsum().tolist(), strict=True)),
+            sum_value=status.latency_sum,
+        )
+
+    def _health(self) -> Iterator[Metric]:
+        status = self._status
+        yield _gauge("caught_up", "1 once the backlog at start is learned.", {(): status.caught_up})
+        yield _gauge("halted", "1 while learning is halted.", {(): status.halted is not None})
+        stuck, outages = status.stuck(), dict(status.outages)
+        loops = sorted({*dict(status.turns), *outages})
+        for name, text, failing in (
+            ("loop_stuck", "1 while a loop does not turn.", stuck),
+            ("kafka_outage", "1 while a loop cannot reach Kafka.", outages),
+        ):
+            yield _gauge(name, text, {(loop,): loop in failing for loop in loops}, "loop")
+        text = "Time since the snapshot last held all that was learned."
+        yield _gauge("snapshot_age_seconds", text, {(): snapshot_age(status)})
+
+    def _model(self) -> Iterator[Metric]:
+        model = self._status.model
+        table = model.tally.table
+        yield _gauge("model_records", "Labeled records behind the model.", {(): model.records})
+        yield _gauge("model_classes", "Classes to choose from.", {(): len(model.class_sizes())})
+        yield _gauge("model_cells", "Pairs of feature and class held.", {(): table.cells})
+        yield _gauge("model_size_bytes", "Memory kept for counts.", {(): table.memory.nbytes})
+
+    def _quality(self) -> Iterator[Metric]:
+        report = self._status.quality.report()
+        text = "Accuracy on recent labeled records, scored before they were learned."
+        yield _gauge("accuracy_ratio", text, {(): report.accuracy})
+        baselines: Series = {("majority",): report.majority, ("previous",): report.previous}
+        yield _gauge("baseline_accuracy_ratio", "Accuracy with no model.", baselines, "baseline")
+        yield _gauge("drifting", "1 after a clear fall in quality.", {(): report.drifting})
+
+
+def snapshot_age(status: Status) -> float | None:
+    return None if status.saved_at is None else max(time.time() - status.saved_at, 0.0)
+
+
+def _counter(name: str, text: str, series: Series, *labels: str) -> Metric:
+    return _filled(CounterMetricFamily(f"stream_nb_{name}", text, labels=labels), series)
+
+
+def _gauge(name: str, text: str, series: Series, *labels: str) -> Metric:
+    return _filled(GaugeMetricFamily(f"stream_nb_{name}", text, labels=labels), series)
+
+
+def _filled(family: CounterMetricFamily | GaugeMetricFamily, series: Series) -> Metric:
+    """A value that is not known yet has no sample, since a zero would mislead."""
+    for labels, value in series.items():
+        if value is not None:
+            family.add_metric(labels, float(value))
+    return family
