@@ -8,17 +8,18 @@ import numpy as np
 from stream_nb import limits
 from stream_nb.errors import require
 from stream_nb.features import problems
-from stream_nb.features.batch import Bags, Glossary
+from stream_nb.features.batch import Bags, Glossary, emit, scratch_for
 from stream_nb.features.cells import Cells
 from stream_nb.features.hashing import key_of, mix
-from stream_nb.jit import Bytes, Int32s, Ints, kernel
+from stream_nb.jit import Bytes, Int32s, Ints, inlined, kernel
 
 FAMILIES = ("pixel values", "colour by gradient", "texture by gradient")
 
 _SIDE = 512  # larger images are shrunk, which bounds the work for each
 _GRADIENTS = 8
+_COLOUR_BITS = 5  # for each of red, green and blue
 _COLOURS_AT = 3 * 256
-_TEXTURES_AT = _COLOURS_AT + 16**3 * _GRADIENTS
+_TEXTURES_AT = _COLOURS_AT + (_GRADIENTS << 3 * _COLOUR_BITS)
 _BINS = _TEXTURES_AT + 256 * _GRADIENTS
 
 
@@ -28,12 +29,9 @@ class _TooLargeError(Exception):
 
 def featurise(cells: Cells, column: int, family: int, mask: int, _: Glossary | None) -> Bags:
     require("PIL.Image", "images")
-    bins, histogram = np.empty(_BINS, np.int64), np.empty(_BINS, np.int32)
-    _bin_keys(family, mask, bins)
-    # With few hash bits several bins share a key, and a bag holds each key once.
-    keys, slots = np.unique(bins, return_inverse=True)
+    histogram, used = np.zeros(_BINS, np.int32), np.empty(_BINS + 1, np.int32)
     lengths = np.zeros(len(cells.problems) + 1, np.int64)
-    found, counts = [keys[:0]], [histogram[:0]]
+    found = [Bags.room(0, 0)]
     for row, value in enumerate(cells.values(column)):
         if not value or cells.problems[row]:
             continue
@@ -44,13 +42,13 @@ def featurise(cells: Cells, column: int, family: int, mask: int, _: Glossary | N
         except Exception:  # Pillow raises many kinds of error on damaged files
             cells.reject(row, problems.BAD_IMAGE, column)
         else:
-            histogram[:] = 0
-            _count(pixels, np.empty(pixels.shape[:2], np.int32), slots, histogram)
-            used = np.flatnonzero(histogram > 0)
-            found.append(keys[used])
-            counts.append(histogram[used])
-            lengths[row + 1] = len(used)
-    return Bags(np.cumsum(lengths), np.concatenate(found), np.concatenate(counts))
+            bins = _count(pixels, np.empty(pixels.shape[:2], np.int32), histogram, used)
+            bag = Bags.room(1, bins)
+            _drain(histogram, used[:bins], family, mask, scratch_for(bins), *bag)
+            found.append(bag.trimmed())
+            lengths[row + 1] = bag.starts[1]
+    _, keys, counts = map(np.concatenate, zip(*found, strict=True))
+    return Bags(np.cumsum(lengths), keys, counts)
 
 
 def _decode(value: bytes) -> Bytes:
@@ -71,21 +69,22 @@ def _decode(value: bytes) -> Bytes:
     return np.array(image)
 
 
-@kernel
-def _bin_keys(family: int, mask: int, keys: Ints) -> None:
-    for index in range(_BINS):
-        own = family + (index >= _COLOURS_AT) + (index >= _TEXTURES_AT)
-        keys[index] = key_of(own, mix(0, index), mask)
+@inlined
+def _add(index: int, histogram: Int32s, used: Int32s, bins: int) -> int:
+    """Count one pixel. An image fills few of the bins, so those are listed in used[:bins]."""
+    used[bins] = index
+    histogram[index] += 1
+    return bins + int(histogram[index] == 1)
 
 
 @kernel
-def _count(pixels: Bytes, grey: Int32s, slots: Ints, histogram: Int32s) -> None:
-    height, width = grey.shape
+def _count(pixels: Bytes, grey: Int32s, histogram: Int32s, used: Int32s) -> int:
+    (height, width), bins = grey.shape, 0
     for y in range(height):
         for x in range(width):
             grey[y, x] = pixels[y, x, 0] + pixels[y, x, 1] + pixels[y, x, 2]
             for channel in range(3):
-                histogram[slots[channel * 256 + pixels[y, x, channel]]] += 1
+                bins = _add(channel * 256 + pixels[y, x, channel], histogram, used, bins)
     for y in range(1, height - 1):
         for x in range(1, width - 1):
             slope = abs(grey[y, x + 1] - grey[y, x - 1]) + abs(grey[y + 1, x] - grey[y - 1, x])
@@ -97,6 +96,20 @@ def _count(pixels: Bytes, grey: Int32s, slots: Ints, histogram: Int32s) -> None:
                     near = grey[y - 1 + neighbour // 3, x - 1 + neighbour % 3]
                     pattern = pattern << 1 | (near >= grey[y, x])
             for channel in range(3):
-                colour = colour << 4 | pixels[y, x, channel] >> 4
-            histogram[slots[_COLOURS_AT + colour * _GRADIENTS + gradient]] += 1
-            histogram[slots[_TEXTURES_AT + pattern * _GRADIENTS + gradient]] += 1
+                colour = colour << _COLOUR_BITS | pixels[y, x, channel] >> 8 - _COLOUR_BITS
+            bins = _add(_COLOURS_AT + colour * _GRADIENTS + gradient, histogram, used, bins)
+            bins = _add(_TEXTURES_AT + pattern * _GRADIENTS + gradient, histogram, used, bins)
+    return bins
+
+
+@kernel
+def _drain(
+    histogram: Int32s, used: Int32s, family: int, mask: int, seen: Int32s, starts: Ints,
+    keys: Ints, counts: Int32s,
+) -> None:  # fmt: skip
+    """Move the histogram into one bag. With few hash bits, several bins share a key."""
+    for index in used:
+        own = family + (index >= _COLOURS_AT) + (index >= _TEXTURES_AT)
+        key = key_of(own, mix(0, index), mask)
+        starts[1] = emit(key, histogram[index], 0, starts[1], keys, counts, seen)
+        histogram[index] = 0

@@ -17,6 +17,7 @@ EVENT, FIELD, FIRST_CHANNEL, CHANNELS, IS_CONTENT = range(5)
 SLOPE, ABSENCE, DOCUMENTS = range(3)
 
 BANDS = 5  # of how common a feature is; each is a channel with its own weight
+# One more channel follows the bands: how nearly a feature belongs to one class alone.
 
 
 def gain_table(alpha: float) -> Floats:
@@ -59,35 +60,38 @@ def weigh_features(
             if total <= 0:
                 continue
             event, channel = plan[family, EVENT], plan[family, FIRST_CHANNEL]
+            exclusive, pull = channel * apart, 0.0
             if plan[family, CHANNELS] > 1:
+                exclusive, pull = (channel + BANDS) * apart, weights[channel + BANDS]
                 channel += (total > 2) + (total > 8) + (total > 40) + (total > 400)
             if event in (MULTINOMIAL, COMPLEMENT):
                 count = counts[index]
             weight, column, seen = weights[channel] * count, channel * apart, False
             first, end = cells_of(memory, slot)
+            pull, whole = pull * count, _gain(total, gains, alpha)
             if event in (MULTINOMIAL, MIXED) and not len(held):
                 # The usual case, in a loop with nothing to decide.
                 for at in range(first, end, 2):
                     label, n = memory[at + 1] & LOW, max(memory[at], 0)
-                    out[row, column, label] += weight * _gain(n, gains, alpha)
+                    share = whole - _gain(total - n, gains, alpha)
+                    out[row, column, label] += weight * _gain(n, gains, alpha) + pull * share
                     seen |= visible[own, label] & (n > 0)
                 first = end
             for at in range(first, end, 2):
                 label = memory[at + 1] & LOW
                 copies = held[row, label] if len(held) else 0
                 n = memory[at] - copies * counts[index]
+                share = whole - _gain(total - max(n, 0), gains, alpha)
                 if event in (BERNOULLI, BINARY):
                     n = (memory[at + 1] >> 16) - copies
                 if n <= 0:
                     continue
-                if event == COMPLEMENT:
-                    gain = _gain(total, gains, alpha) - _gain(total - n, gains, alpha)
-                else:
-                    gain = _gain(n, gains, alpha)
+                gain = share if event == COMPLEMENT else _gain(n, gains, alpha)
                 if event == BERNOULLI:
                     size = int(terms[own, family, label, DOCUMENTS])
                     gain += _gain(size, gains, alpha) - _gain(max(size - n, 0), gains, alpha)
                 out[row, column, label] += weight * gain
+                out[row, exclusive, label] += pull * share
                 seen |= visible[own, label]
             if seen:
                 mass[channel] += weight

@@ -34,18 +34,22 @@ class Scorer:
         self._tally, self._scoring = tally, scoring
         self._gains = evidence.gain_table(scoring.alpha)
         chosen = EVENT_MODELS.index(scoring.event_model)
-        plan, textbook = [], []
+        plan, textbook, groups = [], list[float](), list[int]()
         for family in families:
             event = MULTINOMIAL if family.kind in ("category", "number") else chosen
             channels = evidence.BANDS if family.kind in ("text", "tokens") else 1
             is_content = family.name != text.FAMILIES[text.LENGTH]
             plan.append((event, family.column, len(textbook), channels, is_content))
+            groups += [len(textbook)] * channels
             textbook += [float(family.name != number.FAMILIES[number.BIN])] * channels
+            if channels > 1:  # exclusiveness, which textbook scoring ignores
+                groups.append(len(textbook))
+                textbook.append(0.0)
         self._plan = np.array(plan, np.int64)
-        self._events, self._fields, firsts, sizes, _ = self._plan.T.copy()
+        self._events, self._fields, firsts, _, _ = self._plan.T.copy()
         self._gaussian = firsts[[f.name == number.FAMILIES[number.GAUSSIAN] for f in families]]
         self.textbook = np.array(textbook)
-        self.channel_families = np.repeat(np.arange(len(families)), sizes)
+        self.channel_families = np.array(groups)  # equal where weights are pulled together
 
     def terms(self) -> Terms:
         tally = self._tally
