@@ -1,0 +1,94 @@
+"""Accuracy and calibration on the public data sets, beside a linear SVM.
+
+Run it alone as `python -m scripts.benchmarks.accuracy DATA [NAME...]`.
+"""
+
+import itertools
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+from scipy.sparse import csr_matrix, hstack
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import normalize, scale
+from sklearn.svm import LinearSVC
+
+from scripts.benchmarks import datasets
+from scripts.benchmarks.datasets import DataSet
+from stream_nb.evaluation import Batches, Experiment, Metrics, evaluate
+from stream_nb.records.labeled import LabeledReader
+from stream_nb.records.values import Values
+from stream_nb.settings import Rules, Schema, Scoring
+from stream_nb.sources.rows import Rows, chunked
+
+# Wang and Manning (2012), table 2: binarised multinomial on unigrams, then with bigrams.
+PUBLISHED = {"mr": (77.9, 79.0), "cr": (79.8, 80.0), "subj": (92.6, 93.6)}
+
+
+def batches(records: Sequence[Mapping[str, object]]) -> Batches:
+    rows = Rows(msgspec.json.Encoder().encode_lines(records), "record ", range(len(records)))
+    return lambda: chunked(rows)
+
+
+def measure(data: DataSet, scoring: Scoring = Scoring()) -> Metrics:  # noqa: B008
+    experiment = Experiment(data.schema, scoring=scoring)
+    return evaluate(experiment, batches(data.train), batches(data.test)).metrics
+
+
+def linear_svm(data: DataSet) -> float:
+    """LinearSVC on stream-nb's own features, with the better of two settings on the test part."""
+    values = Values.of([msgspec.json.encode(record) for record in data.train + data.test])
+    lessons = LabeledReader(data.schema, Rules())(values).lessons
+    (starts, keys, counts), numbers, _ = lessons.features
+    columns = np.unique(keys, return_inverse=True)[1]
+    matrix = csr_matrix((counts.astype(float), columns, starts))
+    if data.schema.named("image"):  # on raw counts of pixels it does not converge
+        matrix = 10 * normalize(matrix.sqrt())
+    if numbers.size:
+        matrix = hstack([matrix, scale(numbers)], format="csr")
+    labels, cut = lessons.labels, len(data.train)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fits = [LinearSVC(C=c, random_state=0).fit(matrix[:cut], labels[:cut]) for c in (0.03, 0.3)]
+    return max(float(fit.score(matrix[cut:], labels[cut:])) for fit in fits)
+
+
+def wang_and_manning(data: Path, name: str, bigrams: bool) -> float:
+    """Their model's accuracy in ten-fold cross-validation, on tokens split at spaces."""
+    records = []
+    for text, label in itertools.chain(*datasets.sentences(data, name)):
+        words = text.split()
+        pairs = [" ".join(pair) for pair in itertools.pairwise(words) if bigrams]
+        records.append({"tokens": words + pairs, "label": label})
+    schema, scoring = Schema.of(tokens="tokens"), Scoring("binary", 1.0, "off")
+    total = 0.0
+    for fold in range(10):
+        train = [record for at, record in enumerate(records) if at % 10 != fold]
+        total += measure(DataSet(schema, train, records[fold::10]), scoring).accuracy
+    return total / 10
+
+
+def main(data: Path, names: Sequence[str] = datasets.NAMES) -> None:
+    ours = Table("data", "accuracy", "ECE", "weighting off", "its ECE", "LinearSVC")
+    theirs = Table("data", "unigrams", "published", "with bigrams", "published")
+    ours.title, theirs.title = "Held-out fifth", "Wang and Manning's model"
+    for name in names:
+        loaded = datasets.load(data, name)
+        cells = []
+        for metrics in measure(loaded), measure(loaded, Scoring(weighting="off")):
+            cells += [f"{100 * metrics.accuracy:.1f}", f"{metrics.ece:.3f}"]
+        ours.add_row(name, *cells, f"{100 * linear_svm(loaded):.1f}")
+        if name in PUBLISHED:
+            cells = []
+            for bigrams, figure in zip((False, True), PUBLISHED[name], strict=True):
+                cells += [f"{100 * wang_and_manning(data, name, bigrams):.1f}", str(figure)]
+            theirs.add_row(name, *cells)
+    Console().print(ours, theirs)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:] or datasets.NAMES)
