@@ -1,0 +1,150 @@
+"""The model as a scikit-learn estimator."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from stream_nb.classifier import NaiveBayes
+from stream_nb.classifier.columns import is_frame
+from stream_nb.classifier.naive_bayes import Names
+from stream_nb.errors import InputError, require
+from stream_nb.jit import Floats
+from stream_nb.settings import KINDS, WAS, WEIGHT, Rules, Schema, Scoring
+
+require("sklearn", "sklearn")
+
+from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
+from sklearn.utils.multiclass import unique_labels  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, column_or_1d  # noqa: E402
+
+_LOOKED_AT = 1000  # records from which the kinds of field are chosen
+_LABEL = "_label"  # labels come apart from X, so this need only stay clear of its columns
+
+
+class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """With no fields given, the first X chooses them. `model_` is the NaiveBayes inside.
+
+    >>> NaiveBayesClassifier().fit(["good fun", "bad dull"], [1, 0]).predict(["such fun"])
+    array([1])
+    """
+
+    def __init__(
+        self, *, text: Names = None, tokens: Names = None, category: Names = None,
+        number: Names = None, image: Names = None, hash_bits: int | None = None,
+        max_classes: int = Rules.max_classes, event_model: str = Scoring.event_model,
+        alpha: float = Scoring.alpha, weighting: str = Scoring.weighting,
+    ) -> None:  # fmt: skip
+        self.text, self.tokens, self.image = text, tokens, image
+        self.category, self.number = category, number
+        self.hash_bits, self.max_classes = hash_bits, max_classes
+        self.event_model, self.alpha, self.weighting = event_model, alpha, weighting
+
+    def fit(self, X: Any, y: Any) -> Self:
+        for fitted in ("model_", "classes_"):
+            self.__dict__.pop(fitted, None)
+        return self.partial_fit(X, y)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """New classes may come at any time; `classes` only reserves their columns."""
+        y = column_or_1d(y, warn=True)
+        known = [each for each in (getattr(self, "classes_", None), classes) if each is not None]
+        labels = unique_labels(y, *known)
+        model = getattr(self, "model_", None) or self._model_for(X)
+        model.learn_many(self._records(X), y)
+        self.model_: NaiveBayes = model
+        self.classes_ = labels
+        return self
+
+    def predict_proba(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        self.model_.reweigh()
+        known = self.model_.probabilities(self._records(X))
+        chances = np.zeros((len(known), len(self.classes_)))
+        chances[:, np.searchsorted(self.classes_, list(self.model_.classes))] = known
+        return chances
+
+    def predict(self, X: Any) -> Any:
+        """scikit-learn has no abstentions: where nothing is known, the prior decides."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        accepted = tags.input_tags
+        accepted.sparse = accepted.string = accepted.categorical = accepted.allow_nan = True
+        return tags
+
+    def _model_for(self, X: Any) -> NaiveBayes:
+        options = self.get_params()
+        if all(options[kind] is None for kind in KINDS):
+            options |= _fields(X)
+        return NaiveBayes(label=_LABEL, **options)
+
+    def _records(self, X: Any) -> Any:
+        """A sparse matrix holds counts, whose column numbers serve as tokens."""
+        if not hasattr(X, "tocsr"):
+            return X
+        X = X.tocsr(copy=True)
+        X.sum_duplicates()
+        if (X.data % 1).any() or (X.data < 0).any():
+            raise InputError("a sparse matrix must hold whole counts, as CountVectorizer's do")
+        field = Schema.of(tokens=self.tokens or "tokens").names[0]
+        columns, counts = X.indices, X.data.astype(np.int64)
+        return (
+            {field: dict(zip(columns[start:end].tolist(), counts[start:end].tolist(), strict=True))}
+            for start, end in pairwise(X.indptr.tolist())
+        )
+
+
+def _fields(X: Any) -> dict[str, list[str]]:
+    if hasattr(X, "tocsr"):
+        return {"tokens": ["tokens"]}
+    if is_frame(X):
+        head = X.head(_LOOKED_AT)
+        columns = {str(name): head[name].dropna().tolist() for name in head}
+        # An empty column is a category.
+        columns |= {str(name): [] for name in head.select_dtypes("category")}
+    else:
+        rows = list(getattr(X, "iloc", X)[:_LOOKED_AT])
+        if not rows:
+            raise InputError("there are no records to choose fields from")
+        if isinstance(rows[0], Mapping):
+            names = dict.fromkeys(name for row in rows for name in row)
+            columns = {name: [row.get(name) for row in rows] for name in names}
+        elif _is_table(rows):
+            columns = {f"x{at}": list(column) for at, column in enumerate(zip(*rows, strict=True))}
+        else:
+            kind = _kind(rows, alone=True)
+            return {kind: [kind]}
+    fields: dict[str, list[str]] = {}
+    for name, values in columns.items():
+        if name not in (WAS, WEIGHT):
+            fields.setdefault(_kind(values, len(columns) == 1), []).append(name)
+    return fields
+
+
+def _is_table(rows: list[Any]) -> bool:
+    """Lists of unequal length are tokens, and grids are images."""
+    return (
+        isinstance(rows[0], list | tuple | np.ndarray)
+        and getattr(rows[0], "ndim", 1) == 1
+        and len(set(map(len, rows))) == 1
+    )
+
+
+def _kind(column: list[Any], alone: bool) -> str:
+    values = [value for value in column if value is not None and value is not np.nan]
+    if not values or isinstance(values[0], bool | np.bool_):
+        return "category"
+    if all(isinstance(value, Real) for value in values):
+        return "number"
+    if isinstance(values[0], bytes) or getattr(values[0], "ndim", 0) > 1:
+        return "image"
+    if isinstance(values[0], list | tuple | Mapping | np.ndarray):
+        return "tokens"
+    if isinstance(values[0], str) and (alone or len(set(values)) > len(values) / 2):
+        return "text"
+    return "category"
