@@ -43,7 +43,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         self.event_model, self.alpha, self.weighting = event_model, alpha, weighting
 
     def fit(self, X: Any, y: Any) -> Self:
-        for fitted in ("model_", "classes_"):
+        for fitted in ("model_", "classes_", "n_features_in_"):
             self.__dict__.pop(fitted, None)
         return self.partial_fit(X, y)
 
@@ -56,6 +56,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         model.learn_many(self._records(X), y)
         self.model_: NaiveBayes = model
         self.classes_ = labels
+        if len(shape := getattr(X, "shape", ())) == 2:
+            self.n_features_in_: int = shape[1]
         return self
 
     def predict_proba(self, X: Any) -> Floats:
@@ -79,14 +81,27 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     def _model_for(self, X: Any) -> NaiveBayes:
         options = self.get_params()
-        if all(options[kind] is None for kind in KINDS):
-            options |= _fields(X)
-        return NaiveBayes(label=_LABEL, **options)
+        given = {kind: options.pop(kind) for kind in KINDS}
+        self._kinds = _kinds(X) if all(names is None for names in given.values()) else {}
+        for name, kind in self._kinds.items():
+            given[kind] = [*(given[kind] or ()), name]
+        return NaiveBayes(label=_LABEL, **given, **options)
 
     def _records(self, X: Any) -> Any:
+        if hasattr(X, "tocsr"):
+            return self._tokens(X)
+        if len(set(self._kinds.values())) > 1 and not is_frame(X):
+            # The model holds its fields by kind, which is not the order of these columns.
+            return (
+                row if isinstance(row, Mapping) else dict(zip(self._kinds, row, strict=True))
+                for row in X
+            )
+        return X
+
+    def _tokens(self, X: Any) -> Any:
         """A sparse matrix holds counts, whose column numbers serve as tokens."""
-        if not hasattr(X, "tocsr"):
-            return X
+        if X.shape[1] != getattr(self, "n_features_in_", X.shape[1]):
+            raise InputError(f"X has {X.shape[1]} columns, but was fitted on {self.n_features_in_}")
         X = X.tocsr(copy=True)
         X.sum_duplicates()
         if (X.data % 1).any() or (X.data < 0).any():
@@ -99,13 +114,14 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         )
 
 
-def _fields(X: Any) -> dict[str, list[str]]:
+def _kinds(X: Any) -> dict[str, str]:
+    """The kind of field for each column, by its name."""
     if hasattr(X, "tocsr"):
-        return {"tokens": ["tokens"]}
+        return {"tokens": "tokens"}
     if is_frame(X):
         head = X.head(_LOOKED_AT)
         columns = {str(name): head[name].dropna().tolist() for name in head}
-        # An empty column is a category.
+        # With no values to go by, a column is taken for a category.
         columns |= {str(name): [] for name in head.select_dtypes("category")}
     else:
         rows = list(getattr(X, "iloc", X)[:_LOOKED_AT])
@@ -118,12 +134,9 @@ def _fields(X: Any) -> dict[str, list[str]]:
             columns = {f"x{at}": list(column) for at, column in enumerate(zip(*rows, strict=True))}
         else:
             kind = _kind(rows, alone=True)
-            return {kind: [kind]}
-    fields: dict[str, list[str]] = {}
-    for name, values in columns.items():
-        if name not in (WAS, WEIGHT):
-            fields.setdefault(_kind(values, len(columns) == 1), []).append(name)
-    return fields
+            return {kind: kind}
+    names = {name: None for name in columns if name not in (WAS, WEIGHT)}
+    return {name: _kind(columns[name], alone=len(names) == 1) for name in names}
 
 
 def _is_table(rows: list[Any]) -> bool:

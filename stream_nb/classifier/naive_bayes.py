@@ -38,15 +38,16 @@ class NaiveBayes(RiverClassifier):
     _lock: threading.RLock
 
     def __init__(
-        self, *, text: Names = None, tokens: Names = None, category: Names = None,
-        number: Names = None, image: Names = None, label: str = Rules.label,
-        hash_bits: int | None = None, classes: str | Iterable[Any] | None = None,
-        max_classes: int = Rules.max_classes, event_model: str = Scoring.event_model,
-        alpha: float = Scoring.alpha, weighting: str = Scoring.weighting, top: int = 0,
-        min_probability: float = 0.0,
+        self, *, label: str = Rules.label, hash_bits: int | None = None,
+        classes: str | Iterable[Any] | None = None, max_classes: int = Rules.max_classes,
+        event_model: str = Scoring.event_model, alpha: float = Scoring.alpha,
+        weighting: str = Scoring.weighting, top: int = 0, min_probability: float = 0.0,
+        **fields: Names,
     ) -> None:  # fmt: skip
-        given = zip(KINDS, (text, tokens, image, category, number), strict=True)
-        kinds = {kind: names for kind, names in given if names is not None}
+        """`fields` are text, tokens, category, number and image, in the order of a table's row."""
+        if unknown := fields.keys() - KINDS:
+            raise TypeError(f"NaiveBayes has no option {min(unknown)!r}")
+        kinds = {kind: names for kind, names in fields.items() if names is not None}
         allowed = None if classes is None else Namer(label).classes(classes)
         self._start(
             Model(Schema.of(hash_bits, **kinds), Scoring(event_model, float(alpha), weighting)),
@@ -166,7 +167,8 @@ class NaiveBayes(RiverClassifier):
 
     def __repr__(self) -> str:
         schema = self._learner.model.schema
-        fields = [f"{kind}={list(names)}" for kind in KINDS if (names := schema.named(kind))]
+        kinds = dict.fromkeys(field.kind for field in schema.fields)
+        fields = [f"{kind}={list(schema.named(kind))}" for kind in kinds]
         return f"{type(self).__name__}({', '.join(fields)})"
 
     def __getstate__(self) -> tuple[bytes, dict[str, Any]]:

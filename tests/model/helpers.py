@@ -1,0 +1,78 @@
+"""Seeded records of every kind, and short ways through the batch path."""
+
+import base64
+import io
+import json
+import random
+
+import numpy as np
+from PIL import Image
+
+from stream_nb.model.model import Model
+from stream_nb.records.labeled import LabeledReader
+from stream_nb.records.unlabeled import Answerer
+from stream_nb.records.values import Values
+from stream_nb.settings import KINDS, Answering, Rules, Schema, Scoring
+
+SCHEMAS = {kind: Schema.of(**{kind: kind}) for kind in KINDS}
+SCHEMAS["all"] = Schema.of(**{kind: kind for kind in KINDS})
+WORDS = [*"红烧肉鱼数据库", "kafka", "stream", "Noodles", "naïve", "дом", "!", *map(str, range(40))]
+
+
+def png(pixels):
+    file = io.BytesIO()
+    Image.fromarray(np.asarray(pixels, np.uint8)).save(file, "PNG")
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def random_records(count, seed=0, labels="abc"):
+    """Each has a field of every kind, named after it and sometimes missing, and a label."""
+    rng, records = random.Random(seed), []
+    for _ in range(count):
+        at = rng.randrange(len(labels))
+        words = [WORDS[int(rng.expovariate(0.15) + 3 * at) % len(WORDS)] for _ in range(8)]
+        record = {
+            "text": " ".join(words[: rng.randint(1, 8)]),
+            "tokens": words[rng.randrange(8) :],
+            "category": f"v{rng.randrange(90) + at if rng.random() < 0.5 else at}",
+            "number": rng.gauss(at, 1.5),
+            "image": png([[rng.randrange(60) + 9 * at for _ in range(4)] for _ in range(4)]),
+        }
+        if rng.random() < 0.3:
+            record[rng.choice(KINDS)] = ""
+        records.append(record | {"label": labels[at]})
+    return records
+
+
+def values(records):
+    return Values.of([json.dumps(record).encode() for record in records])
+
+
+def teach(model, records, batch=None):
+    reader = LabeledReader(model.schema, Rules())
+    for start in range(0, len(records), batch or len(records) or 1):
+        labeled = reader(values(records[start : batch and start + batch]))
+        assert not labeled.problems.any()
+        model.learn(labeled.lessons)
+    return model
+
+
+def trained(records, schema=SCHEMAS["text"], batch=None, **scoring):
+    return teach(Model(schema, Scoring(**scoring)), records, batch)
+
+
+def scored(model, records, **answering):
+    answerer = Answerer(model.schema, Answering(**answering))
+    return answerer.from_cells(model, answerer.parse(values(records)))
+
+
+def probabilities(model, records):
+    return scored(model, records).scores.probabilities
+
+
+def features_of(model, records):
+    return LabeledReader(model.schema, Rules())(values(records)).lessons.features
+
+
+def retracted(records):
+    return [record | {"_weight": -record.get("_weight", 1)} for record in records]

@@ -1,0 +1,114 @@
+"""The counts are a pure function of the records, for every kind of field."""
+
+import random
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from stream_nb.features.hashing import HASH_BITS
+from stream_nb.model import sample
+from stream_nb.model.model import Model
+from stream_nb.settings import EVENT_MODELS, Schema, Scoring
+from tests.model.helpers import (
+    SCHEMAS,
+    probabilities,
+    random_records,
+    retracted,
+    scored,
+    teach,
+    trained,
+)
+
+PLAIN, ASKED = random_records(150, seed=3), random_records(20, seed=4)
+RECORDS = [
+    *PLAIN,
+    *retracted(PLAIN[:5]),
+    *(record | {"label": "d", "_was": record["label"]} for record in PLAIN[5:15]),
+    *(record | {"_weight": 7} for record in PLAIN[15:20]),
+]
+
+every_kind = pytest.mark.parametrize("kind", SCHEMAS)
+every_event_model = pytest.mark.parametrize("event_model", EVENT_MODELS)
+
+
+def shuffled(seed):
+    return random.Random(seed).sample(RECORDS, len(RECORDS))
+
+
+def sharded(records, schema, shards, **scoring):
+    model = Model(schema, Scoring(**scoring))
+    for shard in range(shards):
+        model.absorb(trained(records[shard::shards], schema).contents())
+    return model
+
+
+@every_kind
+def test_order_batching_and_sharding_give_one_digest(kind):
+    schema = SCHEMAS[kind]
+    models = [trained(shuffled(size), schema, size) for size in (1, 7, 64, None)]
+    models += [sharded(shuffled(shards), schema, shards) for shards in (2, 5)]
+    assert {model.digest() for model in models} == {trained(RECORDS, schema).digest()}
+    assert trained(RECORDS[1:], schema).digest() != models[0].digest()
+
+
+@every_kind
+def test_what_is_learned_and_retracted_in_either_order_leaves_no_trace(kind):
+    extra = random_records(60, seed=5, labels="axy")
+    mixed = random.Random(6).sample(both := RECORDS + extra + retracted(extra), len(both))
+    model, clean = (trained(each, SCHEMAS[kind], 16, weighting="off") for each in (mixed, RECORDS))
+    assert model.digest() == clean.digest()
+    assert_allclose(probabilities(model, ASKED), probabilities(clean, ASKED), rtol=1e-9)
+
+
+@every_kind
+@every_event_model
+def test_order_and_sharding_give_the_same_weighted_predictions(kind, event_model, monkeypatch):
+    monkeypatch.setattr(sample, "INPUTS", 100)  # so that the sample has to choose
+    schema, options = SCHEMAS[kind], {"event_model": event_model}
+    stepwise = trained(shuffled(1)[:90], schema, **options)
+    stepwise.reweigh()
+    probabilities(stepwise, ASKED)
+    teach(stepwise, shuffled(1)[90:], 30)
+    models = [trained(RECORDS, schema, **options), stepwise]
+    models.append(sharded(shuffled(2), schema, 3, **options))
+    for model in models:
+        model.reweigh()
+        assert_allclose(probabilities(model, ASKED), probabilities(models[0], ASKED), rtol=1e-6)
+        assert_array_equal(scored(model, ASKED).scores.best, scored(models[0], ASKED).scores.best)
+    assert kind == "category" or models[0].weights.channels
+
+
+@every_kind
+@every_event_model
+@pytest.mark.parametrize("weighting", ["auto", "off"])
+def test_contributions_add_up_to_the_log_odds(kind, event_model, weighting):
+    model = trained(RECORDS, SCHEMAS[kind], event_model=event_model, weighting=weighting)
+    model.reweigh()
+    _, scores, explanations = scored(model, ASKED[:6], explain=True)
+    assert [each is None for each in explanations] == (scores.best < 0).tolist()
+    assert any(explanations)
+    for explanation, chances in zip(explanations, scores.probabilities, strict=True):
+        if explanation:
+            second, first = np.sort(chances)[-2:]
+            total = sum(part["contribution"] for part in explanation["contributions"])
+            assert total == pytest.approx(explanation["margin"], abs=1e-7)
+            assert np.exp(-total) == pytest.approx(second / first, rel=1e-6)
+
+
+def test_the_order_of_field_options_does_not_change_the_digest():
+    schemas = Schema.of(text=["text", "category"]), Schema.of(text=["category", "text"])
+    assert trained(PLAIN, schemas[0]).digest() == trained(PLAIN, schemas[1]).digest()
+
+
+@pytest.mark.parametrize("kind", ["text", "tokens", "category", "number", "image"])
+def test_hash_bits_bound_the_cells(kind):
+    rng = random.Random(7)
+    records = random_records(400) if kind == "image" else [
+        {kind: repr(2 ** rng.uniform(-200, 200)), "label": "abc"[at % 3]} for at in range(6000)
+    ]  # fmt: skip
+    bounded = trained(records, Schema.of(8, **{kind: kind}))
+    cells = bounded.contents().counts
+    assert np.unique(np.unique(cells.keys) >> HASH_BITS, return_counts=True)[1].max() <= 256
+    assert bounded.tally.table.cells <= 256 * 3 * len(bounded.featuriser.families)
+    assert len(cells.keys) < trained(records, SCHEMAS[kind]).tally.table.cells

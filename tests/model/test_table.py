@@ -1,0 +1,50 @@
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from stream_nb.features.batch import Bags
+from stream_nb.features.hashing import HASH_BITS
+from stream_nb.model.table import Table
+
+FAMILIES = 3
+
+
+def assert_holds(table, reference, classes):
+    cells = zip(*(column.tolist() for column in table.export()), strict=True)
+    assert sorted(cells) == sorted((*at, *cell) for at, cell in reference.items() if any(cell))
+    totals, words = np.zeros((classes, FAMILIES, 2), np.int64), [set() for _ in range(FAMILIES)]
+    for (key, label), (occurrences, documents) in reference.items():
+        family = (key >> HASH_BITS) - 1
+        totals[label, family, 0] += max(occurrences, 0)
+        totals[label, family, 1] += max(documents, 0)
+        if occurrences > 0:
+            words[family].add(key)
+    assert_array_equal(table.totals, totals)
+    assert table.vocabulary.tolist() == [len(each) for each in words]
+
+
+@pytest.mark.parametrize(("features", "classes"), [(20_000, 2), (2000, 9), (5, 3000)])
+def test_the_table_equals_a_dict_as_it_grows(features, classes):
+    rng, table = np.random.default_rng(features), Table(FAMILIES)
+    reference = defaultdict(lambda: [0, 0])
+    table.widen(classes)
+    first_size = len(table.memory)
+    for size in (1, 10, 300, 20_000, 5, 10_000):
+        keys = rng.integers(1, FAMILIES + 1, size) << HASH_BITS | rng.integers(features, size=size)
+        counts = rng.integers(1, 4, size, np.int32)
+        labels, weights = rng.integers(0, classes, size, np.int32), rng.integers(-2, 4, size)
+        table.add(Bags(np.arange(size + 1), keys, counts), labels, weights)
+        for key, count, label, weight in np.column_stack([keys, counts, labels, weights]).tolist():
+            reference[key, label][0] += count * weight
+            reference[key, label][1] += weight
+        assert_holds(table, reference, classes)
+    assert len(table.memory) > first_size
+
+    copy = Table(FAMILIES)
+    copy.widen(classes)
+    copy.add_counts(table.export())
+    assert_holds(copy, reference, classes)
+    assert table.has(keys[weights != 0]).all()
+    assert not table.has(keys + features).any()
