@@ -56,8 +56,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         model.learn_many(self._records(X), y)
         self.model_: NaiveBayes = model
         self.classes_ = labels
-        if len(shape := getattr(X, "shape", ())) == 2:
-            self.n_features_in_: int = shape[1]
+        if getattr(X, "ndim", None) == 2:
+            self.n_features_in_: int = X.shape[1]
         return self
 
     def predict_proba(self, X: Any) -> Floats:
