@@ -1,6 +1,7 @@
 """Frozen settings, checked when they are made. Nothing here imports numba."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -88,6 +89,65 @@ class Rules:
             raise UsageError(
                 f"max classes must be from 1 to {limits.CLASSES:,}, not {self.max_classes}"
             )
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The options that a user gave. Those left out come from the snapshot, else the defaults."""
+
+    fields: tuple[Field, ...] = ()
+    hash_bits: int | None = None
+    label: str | None = None
+    format: str | None = None
+    classes: tuple[str, ...] | None = None
+    max_classes: int | None = None
+
+    def schema(self, stored: Schema | None = None) -> Schema:
+        stored = stored or Schema()
+        return Schema(self.fields or stored.fields, self.hash_bits or stored.hash_bits)
+
+    def rules(self, stored: Rules | None = None) -> Rules:
+        stored = stored or Rules()
+        return Rules(
+            self.label or stored.label,
+            self.format or stored.format,
+            tuple(sorted(set(self.classes))) if self.classes else stored.classes,
+            stored.max_classes if self.max_classes is None else self.max_classes,
+        )
+
+    def check_against(self, stored: Schema) -> None:
+        if not self.schema(stored).matches(stored):
+            raise UsageError(
+                f"the snapshot was made with {stored}, not {self.schema(stored)}: leave those "
+                "options out, or use another --model"
+            )
+
+
+@dataclass(frozen=True)
+class Names:
+    """The four topics and the consumer group."""
+
+    name: str
+    labeled: str
+    unlabeled: str
+    predictions: str
+    rejected: str
+    group: str
+
+    @classmethod
+    def of(cls, name: str, group: str | None = None, **topics: str | None) -> "Names":
+        """
+        >>> Names.of("spam", predictions="verdicts").unlabeled
+        'spam.unlabeled'
+        """
+        roles = ("labeled", "unlabeled", "predictions", "rejected")
+        chosen = [topics.get(role) or f"{name}.{role}" for role in roles]
+        for each in (name, *chosen):
+            if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", each):
+                raise UsageError(f"{each!r} cannot name a topic: use letters, digits and . _ -")
+        if len(set(chosen)) < len(chosen):
+            raise UsageError(f"topic {max(chosen, key=chosen.count)} is given two roles")
+        return cls(name, *chosen, group or name)  # type: ignore[call-arg]
 
 
 @dataclass(frozen=True)

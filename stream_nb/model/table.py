@@ -32,6 +32,10 @@ class Counts(NamedTuple):
     occurrences: Ints
     documents: Ints
 
+    def features(self) -> int:
+        """How many features these are, given that each one's cells stand together."""
+        return int(np.count_nonzero(self.keys[1:] != self.keys[:-1])) + bool(len(self.keys))
+
     def where(self, chosen: Flags) -> "Counts":
         return Counts(*(column[chosen] for column in self))
 
@@ -60,9 +64,9 @@ class Table:
 
     def add_counts(self, counts: Counts) -> None:
         # Cells come in hash order, which would pile up in a table that grew as they came.
-        features = np.count_nonzero(counts.keys[1:] != counts.keys[:-1]) + 1
+        features = counts.features()
         if self.state[_USED] + features > self.slots * 0.7:
-            self.memory, self.state = self.grown(int(features), len(counts.keys))
+            self.memory, self.state = self.grown(features, len(counts.keys))
         at = 0
         while (at := _add_counts(*self._arrays(), *counts, at)) >= 0:
             self.memory, self.state = self.grown()

@@ -21,7 +21,7 @@ class Parser:
         self.columns = tuple(columns)
         self._format, self._labeled = format, labeled
         names = Values.of([name.encode() for name in columns])
-        self._names = names.data, np.concatenate([[0], names.ends])
+        self._names, self._bounds = names.data, np.concatenate([[0], names.ends])
         self._bare = np.array([columns.index(name) for name in bare], np.int64)
 
     def __call__(self, values: Values) -> Cells:
@@ -35,7 +35,7 @@ class Parser:
         if self._format == "text":
             scanner.scan_lines(*values, self._bare, self._labeled, *cells)
         else:
-            scanner.scan_json(*values, *self._names, *cells)
+            scanner.scan_json(*values, self._names, self._bounds, *cells)
         return cells
 
 

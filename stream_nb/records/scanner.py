@@ -10,6 +10,7 @@ from stream_nb import limits
 from stream_nb.features import problems
 from stream_nb.features.cells import ABSENT, LITERAL, NESTED, STRING, copy, put
 from stream_nb.jit import Bytes, Int32s, Ints, inlined, kernel
+from stream_nb.records.values import UNREADABLE
 
 _QUOTE, _COMMA, _COLON, _BACKSLASH, _MINUS, _DOT, _ZERO, _TAB = b'",:\\-.0\t'
 _OPEN, _CLOSE, _OPEN_LIST = b"{}["
@@ -21,7 +22,7 @@ _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
 @inlined
 def _peek(data: Bytes, at: int, end: int) -> int:
-    return data[np.uint64(at)] + 0 if at < end else 0  # type: ignore[no-any-return]
+    return data[np.uint64(at)] + 0 if at < end else 0
 
 
 @inlined
@@ -223,6 +224,8 @@ def screen(starts: Ints, ends: Ints, found: Int32s) -> int:
         size = ends[row] - starts[row]
         if 0 < size <= limits.RECORD_BYTES:
             total += size
+        elif size == UNREADABLE:
+            found[row] = problems.BATCH_UNREADABLE
         else:
             found[row] = problems.TOO_LARGE if size > 0 else problems.EMPTY
     return total

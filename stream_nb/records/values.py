@@ -7,6 +7,8 @@ import numpy as np
 
 from stream_nb.jit import Bytes, Flags, Ints, as_array
 
+UNREADABLE = -2  # the length of a record whose batch could not be read; a null has -1
+
 
 class Values(NamedTuple):
     data: Bytes

@@ -37,6 +37,10 @@ class Origin:
         topic_id, files = self.topic_id or other.topic_id, self.files or other.files
         return Origin(self.topic or other.topic, topic_id, offsets, files)
 
+    def holds(self, other: "Origin") -> bool:
+        """Whether counts of this origin are sure to include those of the other."""
+        return not other.files and other.topic_id in (None, self.topic_id) and self.covers(other)
+
     def covers(self, other: "Origin") -> bool:
         return all(
             any(low <= start and end <= high for low, high in self.offsets.get(partition, ()))

@@ -1,0 +1,96 @@
+"""From sources to a topic: each record is checked as the service will read it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from stream_nb import sources
+from stream_nb.cli import inputs, terminal
+from stream_nb.cli.options import Given
+from stream_nb.errors import InputError
+from stream_nb.features.cells import NESTED
+from stream_nb.features.featuriser import Featuriser
+from stream_nb.kafka.outgoing import Outgoing
+from stream_nb.kafka.topics import LABELED, Topic, Topics
+from stream_nb.records.labeled import LabeledReader
+from stream_nb.records.parser import to_msgpack
+from stream_nb.records.unlabeled import Answerer
+from stream_nb.records.values import Values
+from stream_nb.service.instance import name_for
+from stream_nb.service.sending import Sender
+from stream_nb.settings import Answering, Rules, Schema
+from stream_nb.snapshot import load
+from stream_nb.sources import Rows
+
+
+def send_sources(given: Given, names: Sequence[str], labeled: bool) -> tuple[int, str]:
+    """Returns how many records were sent, and to which topic."""
+    stored = load(given.path) if given.path.exists() else None
+    schema, rules = inputs.settle(given.choices, stored, names)
+    with Topics(given.cluster) as topics:
+        if labeled:
+            topic = topics.ensure(given.names.labeled, LABELED)
+            topics.warn_of_loss(topic.name)
+        else:
+            topic = topics.ensure(given.names.unlabeled)
+    rows = inputs.read(names, given.reading(schema, rules, labeled), "checking")
+    chunks = (
+        _for_topic(rows, values, topic, schema, rules, labeled)
+        for rows, values in _checked(rows, schema, rules, labeled)
+    )
+    sender = Sender(given.cluster, topic)
+    if list(names) == ["-"]:
+        return sender.stream(chunks), topic.name
+    work = [topic.name, Path.cwd(), given.options["query"], *map(sources.shown, names)]
+    transactional_id = f"{given.names.name}-send-{name_for(repr(work))}"
+    sent = sender.whole(chunks, transactional_id, lambda: terminal.progress("sending"))
+    if not sent:
+        raise inputs.nothing_in(names)
+    return sent, topic.name
+
+
+def _checked(
+    chunks: Iterable[Rows], schema: Schema, rules: Rules, labeled: bool
+) -> Iterator[tuple[Rows, Values]]:
+    if labeled:
+        yield from ((rows, values) for rows, values, _ in inputs.lessons(chunks, schema, rules))
+        return
+    answerer, featurise = Answerer(schema, Answering()), Featuriser(schema)
+    for rows in chunks:
+        values = Values.of_lines(rows.jsonl)
+        featurise(cells := answerer.parse(values))
+        inputs.check(rows, cells.problems, answerer.message)
+        yield rows, values
+
+
+def _for_topic(
+    rows: Rows, values: Values, topic: Topic, schema: Schema, rules: Rules, labeled: bool
+) -> Values:
+    found = np.zeros(values.records, np.int32)
+    if rules.format == "msgpack":
+        values = to_msgpack(values, found)
+        inputs.check(rows, found, lambda _: "msgpack cannot hold one of its numbers")
+    elif rules.format == "text":
+        values = _to_lines(rows, values, schema, rules, labeled)
+    found[Outgoing.of_values(values).too_large(topic)] = 1
+    limit = f"it is larger than {topic.name} accepts (max.message.bytes is {topic.batch_bytes:,})"
+    inputs.check(rows, found, lambda _: limit)
+    return values
+
+
+def _to_lines(rows: Rows, values: Values, schema: Schema, rules: Rules, labeled: bool) -> Values:
+    reader = LabeledReader(schema, Rules(rules.label))
+    cells = reader.parse(values)
+    names = [*schema.names, rules.label] if labeled else schema.names
+    columns = [cells.values(reader.columns.index(name)) for name in names]
+    lines = list(map(b"\t".join, zip(*columns, strict=True)))
+    unfit = (cells.spans[-2:, :, 2] > cells.spans[-2:, :, 1]).any(axis=0)
+    unfit |= (cells.spans[: len(schema.names), :, 0] == NESTED).any(axis=0)
+    unfit |= [line.count(b"\t") != len(names) - 1 for line in lines]
+    for row in unfit.nonzero()[0][:1].tolist():
+        raise InputError(
+            f"{rows.where(row)}: a bare line cannot hold a tab, a list, _weight or _was: "
+            "use --format json"
+        )
+    return Values.of(lines)

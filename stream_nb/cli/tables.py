@@ -1,0 +1,83 @@
+"""Predictions as people read them."""
+
+import json
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from stream_nb.cli.terminal import console, printable, write
+
+_OWN = ("label", "probability", "reason", "top", "partition", "offset", "model", "explanation")
+_WIDTH = 32
+
+
+class Output:
+    """Takes JSON Lines. On a terminal it prints a table, each row as it comes."""
+
+    def __init__(self, as_table: bool = False) -> None:
+        self._as_table, self._headed = as_table or sys.stdout.isatty(), False
+
+    def write(self, lines: bytes) -> None:
+        if not self._as_table:
+            write(lines)
+            return
+        for answer in map(json.loads, lines.splitlines()):
+            if not self._headed:
+                self._headed = True
+                console().print(_row("input", "label", "probability"), style="bold")
+            shown = " ".join(str(value) for key, value in answer.items() if key not in _OWN)
+            chance = f"{answer['probability']:.4f}" if "probability" in answer else ""
+            others = (f"{name} {p:.4f}" for name, p in list(answer.get("top", {}).items()))
+            print(_row(shown, _verdict(answer), "  ".join([chance, *others])))
+            _show_explanation(answer)
+        sys.stdout.flush()
+
+    def write_rejections(self, rejections: Iterable[dict[str, str]]) -> None:
+        for each in rejections:
+            if self._as_table:
+                print(printable(f"{each['key']}  {each.get('reason')}  {each['value'][:80]}"))
+            else:
+                print(json.dumps(each))
+        sys.stdout.flush()
+
+
+def show_reasoning(answer: dict[str, Any], sizes: dict[str, int]) -> None:
+    """Each class's prior and probability, then the answer."""
+    from rich.table import Column, Table
+
+    if "top" in answer:
+        figures = Column("prior", justify="right"), Column("probability", justify="right")
+        table = Table("class", *figures, box=None)
+        for name, chance in answer["top"].items():
+            table.add_row(
+                printable(name), f"{sizes[name] / sum(sizes.values()):.4f}", f"{chance:.4f}"
+            )
+        console().print(table)
+    _show_explanation(answer)
+    console().print(f"answer: {printable(answer['label'] or answer['reason'])}", style="bold")
+
+
+def _verdict(answer: dict[str, Any]) -> str:
+    return str(answer.get("label") or f"({answer.get('reason')})")
+
+
+def _row(shown: str, label: str, rest: str) -> str:
+    from rich.cells import cell_len, set_cell_size
+
+    shown, label = printable(shown), printable(label)
+    if cell_len(shown) > _WIDTH:
+        shown = (
+            "…" + shown[-_WIDTH // 2 :] if "/" in shown else set_cell_size(shown, _WIDTH - 1) + "…"
+        )
+    label = set_cell_size(label, max(cell_len(label), 20))
+    return f"{set_cell_size(shown, _WIDTH)}  {label}  {printable(rest)}".rstrip()
+
+
+def _show_explanation(answer: dict[str, Any]) -> None:
+    why = answer.get("explanation")
+    if not why or why["against"] is None:
+        return
+    print(printable(f"  {why['margin']:+8.3f}  for {why['label']} against {why['against']}:"))
+    for part in why["contributions"]:
+        words = filter(None, (part["field"], part["family"], part["feature"]))
+        print(printable(f"  {part['contribution']:+8.3f}    {'  '.join(words)}"))

@@ -1,0 +1,129 @@
+"""Making kafka-python's clients, and turning their errors into ours."""
+
+import contextlib
+import logging
+import ssl
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kafka import errors
+from kafka.net.compat import KafkaNetClient
+
+from stream_nb.errors import BrokerError, OutageError
+from stream_nb.kafka.security import read_client_config
+
+DEFAULT_BOOTSTRAP = "localhost:9092"
+
+_DEFAULTS = {
+    "client_id": "stream-nb",
+    "bootstrap_timeout_ms": 7_000,
+    "reconnect_backoff_max_ms": 1_000,
+    "metadata_max_age_ms": 5_000,
+}
+_READ_BYTES = 1 << 18
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """Where Kafka is. It holds no secret, so it can be sent to workers."""
+
+    bootstrap: str | None = None
+    config: Path | None = None
+
+    def connect(self, kind: Callable[..., Any], **options: object) -> Any:
+        given = read_client_config(self.config) if self.config else {}
+        address = self.bootstrap or given.get("bootstrap_servers") or DEFAULT_BOOTSTRAP
+        servers = [server.strip() for server in address.split(",")]
+        networks: list[_Network] = []
+
+        def network(**settings: object) -> _Network:
+            networks.append(_Network(**settings))
+            return networks[-1]
+
+        settings = _DEFAULTS | given | options | {"bootstrap_servers": servers}
+        try:
+            return kind(**settings, kafka_client=network)
+        except (errors.KafkaError, ValueError) as error:
+            cause, _library_log.failure = _library_log.failure or error, None
+            for each in networks:  # a failed constructor leaves its thread and sockets behind
+                each.close()
+            if isinstance(cause, errors.SaslAuthenticationFailedError):
+                raise BrokerError(
+                    f"Kafka at {address} refused the login: check --kafka-config"
+                ) from error
+            raise OutageError(
+                f"cannot reach Kafka at {address} ({_one_line(cause)}): check --bootstrap and "
+                "--kafka-config, or start one with 'stream-nb broker'"
+            ) from error
+
+
+@contextlib.contextmanager
+def translated(doing: str) -> Iterator[None]:
+    """Raise BrokerError where trying again cannot help, and OutageError elsewhere."""
+    try:
+        yield
+    except errors.FencedInstanceIdError as error:
+        raise BrokerError(
+            "another process has taken this one's instance name: give each its own --instance"
+        ) from error
+    except (errors.AuthorizationError, errors.SaslAuthenticationFailedError) as error:
+        raise BrokerError(
+            f"Kafka does not allow this account to {doing} ({_one_line(error)}): "
+            "grant the ACLs in docs/security.md"
+        ) from error
+    except (
+        errors.InvalidTopicError, errors.PolicyViolationError, errors.InvalidRecordError,
+        errors.InvalidTransactionTimeoutError, errors.InvalidSessionTimeoutError,
+        errors.UnsupportedVersionError, errors.IncompatibleBrokerVersion,
+    ) as error:  # fmt: skip
+        raise BrokerError(f"Kafka refused to {doing}: {_one_line(error)}") from error
+    except (errors.KafkaError, OSError) as error:
+        raise OutageError(f"could not {doing}: {_one_line(error)}") from error
+
+
+def _one_line(error: object) -> str:
+    return " ".join(str(error).split())[:300]
+
+
+class _Network(KafkaNetClient):  # type: ignore[misc]
+    """Reads sockets in large pieces: at the stock 4 kB, a fetch queues for the GIL too often."""
+
+    def __init__(self, **settings: object) -> None:
+        super().__init__(**settings)
+        build = self._manager._build_transport
+
+        async def build_transport(*args: object, **options: object) -> Any:
+            transport = await build(*args, **options)
+            transport._sock_recv = lambda: _receive(transport._sock)
+            return transport
+
+        self._manager._build_transport = build_transport
+
+
+def _receive(socket: Any) -> tuple[bytes, Exception | None]:
+    pieces = []
+    try:
+        while piece := socket.recv(_READ_BYTES):
+            pieces.append(piece)
+        problem = errors.KafkaConnectionError("socket disconnected")
+    except (BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+        problem = None
+    except (OSError, AttributeError) as error:  # the latter when the transport has been closed
+        problem = errors.KafkaConnectionError(error)
+    return b"".join(pieces), problem
+
+
+class _LibraryLog(logging.Handler):
+    """Keeps the library's retries out of our log. Only there does it say why a start failed."""
+
+    failure: object = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if str(record.msg).startswith("Bootstrap connection to") and isinstance(record.args, tuple):
+            self.failure = record.args[1]
+
+
+_library_log = _LibraryLog()
+logging.getLogger("kafka").addHandler(_library_log)

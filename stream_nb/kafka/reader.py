@@ -1,0 +1,199 @@
+"""Consumers whose polls give whole batches as bytes."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from typing import Any, Self
+
+from kafka import KafkaConsumer, TopicPartition, errors
+from kafka.consumer.fetcher import Fetcher
+from kafka.structs import MemberState
+
+from stream_nb.errors import OutageError
+from stream_nb.kafka import incoming, wire
+from stream_nb.kafka.cluster import Cluster, translated
+from stream_nb.kafka.incoming import Fetched, Records
+
+Membership = Any  # kafka-python's ConsumerGroupMetadata
+
+SESSION_MS = 8_000
+_PATIENCE_MS = 20_000
+
+log = logging.getLogger(__name__)
+
+
+class _WholeBatches(Fetcher.PartitionRecords):  # type: ignore[misc]
+    """Takes the place of the class that makes an object of every record."""
+
+    def _maybe_skip_record(self, _record: object) -> bool:
+        return False
+
+    def _unpack_records(self, place: Any, records: Any, *_: object) -> Iterator[Fetched]:
+        if records.size_in_bytes():
+            aborted = [(each.first_offset, each.producer_id) for each in self.aborted_transactions]
+            fetched = incoming.survey(place.partition, records._buffer, self.fetch_offset, aborted)
+            if len(fetched.batches):
+                last = fetched.batches[-1].tolist()
+                self.next_fetch_offset, self.leader_epoch = last[wire.HIGH], last[wire.EPOCH]
+                self.bytes_read = last[wire.END]
+                yield fetched
+        self.drain()
+
+
+class _Consumer:
+    def __init__(self, cluster: Cluster, topic: str, **options: object) -> None:
+        self._topic = topic
+        self._consumer = cluster.connect(
+            KafkaConsumer,
+            isolation_level="read_committed",
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            fetch_max_bytes=8 << 20,
+            max_partition_fetch_bytes=2 << 20,
+            max_poll_records=1 << 20,
+            metrics_enabled=False,
+            retry_backoff_ms=20,
+            **options,
+        )
+        self._consumer._fetcher.PartitionRecords = _WholeBatches
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with contextlib.suppress(errors.KafkaError):
+            self._consumer.close(autocommit=False, timeout_ms=2_000)
+
+    def _fetch(self, seconds: float) -> list[Fetched]:
+        polled = self._consumer.poll(timeout_ms=seconds * 1000)
+        return [fetched for parts in polled.values() for fetched in parts]
+
+    def _place(self, partition: int) -> Any:
+        return TopicPartition(self._topic, partition)
+
+
+class Reader(_Consumer):
+    """Reads given partitions from given offsets, in no group, up to `ends` if there are any."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        topic: str,
+        starts: dict[int, int],
+        ends: dict[int, int] | None = None,
+    ) -> None:
+        super().__init__(cluster, topic)
+        self._ends = ends
+        self._open = {p for p, start in starts.items() if ends is None or start < ends[p]}
+        self._consumer.assign([self._place(partition) for partition in self._open])
+        for partition in self._open:
+            self._consumer.seek(self._place(partition), starts[partition])
+
+    @property
+    def finished(self) -> bool:
+        return not self._open
+
+    def poll(self, seconds: float) -> Iterator[Records]:
+        with translated(f"read topic {self._topic}"):
+            fetched = self._fetch(seconds)
+        for _, batches in fetched if self._ends else ():
+            partition = int(batches[0, wire.OWNER])
+            if self._ends and batches[-1, wire.HIGH] >= self._ends[partition]:
+                batches[:, wire.HIGH] = batches[:, wire.HIGH].clip(max=self._ends[partition])
+                batches[batches[:, wire.LOW] >= batches[:, wire.HIGH], wire.COUNT] = 0
+                self._open.discard(partition)
+                self._consumer.pause(self._place(partition))
+        return incoming.unpack(fetched)
+
+
+class GroupReader(_Consumer):
+    """A static member of a consumer group, whose offsets are committed by transactions."""
+
+    def __init__(self, cluster: Cluster, topic: str, group: str, instance: str) -> None:
+        super().__init__(
+            cluster, topic, group_id=group, group_instance_id=instance,
+            session_timeout_ms=SESSION_MS, heartbeat_interval_ms=500,
+        )  # fmt: skip
+        self.membership: Membership = None  # under which `positions` were last set
+        self.positions: dict[int, int] = {}
+        self._coordinator, self._fenced = self._consumer._coordinator, False
+        on_heartbeat = self._coordinator._handle_heartbeat_response
+
+        def watch(response: Any, sent: float) -> None:
+            # The library only logs this, and goes on fetching.
+            self._fenced |= response.error_code == errors.FencedInstanceIdError.errno
+            on_heartbeat(response, sent)
+
+        self._coordinator._handle_heartbeat_response = watch
+        self._consumer.subscribe([topic])
+
+    def settled(self) -> bool:
+        """Whether the group is as it was at the last `rejoin`. If not, what was read is void."""
+        if self._consumer.group_metadata() != self.membership or self._coordinator.need_rejoin():
+            self.membership = None
+        return self.membership is not None
+
+    def check_fencing(self) -> None:
+        with translated("stay in the group"):
+            if self._fenced:
+                raise errors.FencedInstanceIdError
+
+    def rejoin(self) -> None:
+        """Try for a second to join; once in, go back to the committed offsets.
+
+        The library keeps the positions of partitions that it gets back, although another member
+        may have answered them meanwhile. Call this back to back: it throws away a join that
+        ends between two calls.
+        """
+        self.check_fencing()
+        with translated(f"join group {self._coordinator.group_id}"):
+            self.membership = None
+            # A leader that has not heard of the topic would give every member nothing.
+            if not self._consumer.partitions_for_topic(self._topic):
+                raise OutageError(f"topic {self._topic} has no partitions yet")
+            joined = self._coordinator.poll(timeout_ms=1_000)
+            membership = self._consumer.group_metadata()
+            # A commit with no generation would pass the broker's fencing unchecked.
+            if joined and membership.state == MemberState.STABLE and membership.generation_id >= 0:
+                self.positions = self._committed(list(self._consumer.assignment()))
+                for partition, offset in self.positions.items():
+                    self._consumer.seek(self._place(partition), offset)
+                self.membership = membership
+
+    def _committed(self, places: list[Any]) -> dict[int, int]:
+        """Where the group goes on. Waits for any open transaction that holds these offsets."""
+        found = self._coordinator.fetch_committed_offsets(places, timeout_ms=_PATIENCE_MS)
+        if found is None:
+            raise OutageError("the group's offsets did not arrive")
+        starts = self._consumer.beginning_offsets(places, _PATIENCE_MS)
+        for place, entry in found.items():
+            if entry.offset < starts[place]:
+                log.error(
+                    "offsets %d to %d of %s partition %d expired before they were answered",
+                    entry.offset, starts[place] - 1, self._topic, place.partition,
+                )  # fmt: skip
+            starts[place] = max(starts[place], entry.offset)
+        return {place.partition: offset for place, offset in starts.items()}
+
+    def poll(self, seconds: float) -> Iterator[Records]:
+        self.check_fencing()
+        fetched: list[Fetched] = []
+        # The second is what a rebalance inside the poll raises; `settled` is then false.
+        with (
+            translated(f"read topic {self._topic}"),
+            contextlib.suppress(errors.NoOffsetForPartitionError),
+        ):
+            fetched = self._fetch(seconds)
+        for records in incoming.unpack(fetched if self.settled() else []):
+            self.positions |= records.positions
+            yield records
+
+    def drained(self) -> bool:
+        """Whether the last fetches reached the ends of their partitions."""
+        states = self._consumer._subscription.assignment
+        ends = {place.partition: state.highwater or 0 for place, state in list(states.items())}
+        return all(at >= ends.get(partition, 0) for partition, at in self.positions.items())
+
+    def leave(self) -> None:
+        """Hand the partitions over now. A static member's would wait for its session to end."""
+        self._coordinator.is_dynamic_member = lambda: True

@@ -1,0 +1,139 @@
+"""A producer of whole batches, with guards for the faults in kafka-python's transactions.
+
+After any error, close it and make another: an abort would leak its offsets into the next
+transaction, while a new producer's start aborts or completes what this one left.
+"""
+
+import time
+from collections import deque
+from collections.abc import Iterable
+from typing import Any, Self
+
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.producer.producer_batch import ProducerBatch
+
+from stream_nb.errors import OutageError
+from stream_nb.kafka.cluster import Cluster, translated
+from stream_nb.kafka.outgoing import Batch
+from stream_nb.kafka.reader import Membership
+
+_UNSENT_BYTES = 16 << 20  # the library's own queue has no bound
+
+
+class Writer:
+    def __init__(
+        self, cluster: Cluster, transactional_id: str | None = None, timeout: float = 60.0,
+        patience: float = 15.0,
+    ) -> None:  # fmt: skip
+        """The broker aborts a transaction after `timeout`; we wait `patience` for each step."""
+        self._patience = patience
+        self._producer = cluster.connect(
+            KafkaProducer,
+            transactional_id=transactional_id,
+            transaction_timeout_ms=int(timeout * 1000),
+            enable_idempotence=True,
+            max_block_ms=int(patience * 1000),
+            max_request_size=8 << 20,
+            retry_backoff_ms=2,
+            metrics_enabled=False,
+        )
+        self._sender, self._manager = self._producer._sender, self._producer._transaction_manager
+        # The future of a split batch follows only its first piece.
+        self._sender._can_split = lambda *_: False
+        self._unsent: deque[Any] = deque()
+        self._unsent_bytes = 0
+        self._open = False
+        self.ends: dict[tuple[str, int], int] = {}  # after the last record acknowledged
+        try:
+            if transactional_id:
+                with translated(f"start transactions as {transactional_id}"):
+                    self._producer.init_transactions()
+        except BaseException:
+            self.close()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Drop what is unsent. The library's own close would wait for it."""
+        self._sender.force_close()
+        self._producer._closed = True
+        self._producer.close()
+
+    def send(self, batches: Iterable[Batch]) -> None:
+        accumulator = self._producer._accumulator
+        for batch in batches:
+            place = TopicPartition(batch.topic, batch.partition)
+            with translated(f"write to topic {batch.topic}"):
+                self._producer.partitions_for(batch.topic)
+                if self._manager.is_transactional():
+                    self._begin()
+                    self._manager.maybe_add_partition_to_transaction(place)
+            queued = ProducerBatch(place, batch)
+            with accumulator._tp_lock(place):
+                accumulator._incomplete.add(queued)
+                accumulator._batches[place].append(queued)
+            self._unsent.append(queued)
+            self._unsent_bytes += batch.size_in_bytes()
+            if self._unsent_bytes > _UNSENT_BYTES:
+                self.flush(_UNSENT_BYTES // 2)
+        self._sender.wakeup()
+
+    def flush(self, down_to: int = 0) -> None:
+        """Wait for each batch, and check it: the library commits even if one has failed."""
+        self._sender.wakeup()
+        while self._unsent_bytes > down_to:
+            queued = self._unsent[0]
+            batch, future = queued.records, queued.produce_future
+            with translated(f"write to topic {batch.topic}"):
+                if not future.wait(self._patience):
+                    raise self._manager.last_error or TimeoutError("Kafka did not answer")
+                offset, _, failure = future.value
+                if failure:
+                    raise failure(0)
+            self.ends[batch.topic, batch.partition] = offset + batch.next_offset()
+            self._unsent_bytes -= self._unsent.popleft().records.size_in_bytes()
+
+    def send_offsets(self, topic: str, positions: dict[int, int], membership: Membership) -> None:
+        """The membership lets the broker refuse a replica that has lost its partitions."""
+        self.flush()
+        offsets = {
+            TopicPartition(topic, partition): OffsetAndMetadata(offset, "", -1)
+            for partition, offset in positions.items()
+        }
+        with translated(f"commit offsets for group {membership.group_id}"):
+            self._begin()
+            self._await(self._manager.send_offsets_to_transaction(offsets, membership))
+
+    def commit(self) -> None:
+        """If this raises, the transaction may or may not have been committed."""
+        self.flush()
+        if self._open:
+            with translated("commit a transaction"):
+                self._await(self._manager.begin_commit())
+            self._open = False
+
+    def abort(self) -> None:
+        """Release committed readers now, not at the timeout. Only `close` may follow."""
+        if self._open:
+            with translated("abort a transaction"):
+                self._await(self._manager.begin_abort())
+
+    def _begin(self) -> None:
+        if not self._open:
+            self._producer.begin_transaction()
+            self._open = True
+
+    def _await(self, result: Any) -> None:
+        """The library's own calls wait for ever."""
+        self._sender.wakeup()
+        deadline = time.monotonic() + self._patience
+        while not result.wait(timeout_ms=100):
+            if self._manager.has_fatal_error():
+                raise self._manager.last_error
+            if time.monotonic() > deadline:
+                raise OutageError(f"Kafka did not answer a transaction in {self._patience:g} s")

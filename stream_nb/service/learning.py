@@ -1,0 +1,130 @@
+"""The learning loop. Every replica reads all of the labeled topic, in no group."""
+
+import logging
+import threading
+from contextlib import ExitStack
+from dataclasses import replace
+
+from stream_nb.errors import OutageError, SnapshotError
+from stream_nb.kafka.reader import Reader
+from stream_nb.kafka.topics import REJECTED, Topic, Topics
+from stream_nb.kafka.writer import Writer
+from stream_nb.service.advice import advise
+from stream_nb.service.counting import Ledger, Step, bridge_gaps, check_topic
+from stream_nb.service.loop import CHECK_EVERY, Every, Loop, Settings
+from stream_nb.service.rejections import pack_rejections
+from stream_nb.service.status import Status
+
+_EXAMPLES = 100
+
+log = logging.getLogger(__name__)
+
+
+class Learning(Loop):
+    name = "learning"
+
+    def __init__(
+        self, settings: Settings, status: Status, stop: threading.Event, ledger: Ledger
+    ) -> None:
+        super().__init__(settings, status, stop)
+        self._ledger = ledger
+        self._goal: dict[int, int] | None = None  # the ends that were seen at the start
+        self._ends: dict[int, int] = {}
+        self._examples: list[bytes] = []  # of rejected records, while nothing has been learned
+        self._advised = False
+
+    def attempt(self) -> None:
+        with Topics(self.settings.cluster) as topics:
+            rejected = topics.ensure(self.settings.names.rejected, REJECTED)
+            while not self._done():
+                self._follow(topics, self._look(topics), rejected)
+
+    def _done(self) -> bool:
+        finished = self.settings.until_idle and self.status.caught_up
+        return self.stop.is_set() or finished or self.status.halted is not None
+
+    def _follow(self, topics: Topics, topic: Topic, rejected: Topic) -> None:
+        """Learn until the topic's partitions change."""
+        ledger, status, cluster = self._ledger, self.status, self.settings.cluster
+        positions = {index: ledger.origin.position(index) for index in range(topic.partitions)}
+        due, writer = Every(CHECK_EVERY, status.clock), None
+        due.postpone()
+        with ExitStack() as clients:
+            reader = clients.enter_context(Reader(cluster, topic.name, positions))
+            self._take_stock()
+            while not self._done():
+                for records in reader.poll(0.2):
+                    step = ledger.read(records)
+                    if step.problems.any():
+                        writer = writer or clients.enter_context(Writer(cluster))
+                        self._reject(step, writer, rejected)
+                    self._learn(step)
+                    if step.halt or self.stop.is_set():
+                        break
+                self._take_stock()
+                if due() and self._look(topics) != topic:
+                    return
+
+    def _look(self, topics: Topics) -> Topic:
+        """Check that the topic is still the one that the counts came from, and measure it."""
+        ledger, topic = self._ledger, topics.find(self.settings.names.labeled)
+        if topic is None and self._goal is not None:
+            # A broker that is starting up may not know the topic yet.
+            raise OutageError(f"topic {self.settings.names.labeled} has gone")
+        check_topic(ledger.origin, topic)
+        assert topic
+        starts, self._ends = topics.starts(topic), topics.ends(topic)
+        behind = [p for p, end in self._ends.items() if end < ledger.origin.position(p)]
+        if behind and any(
+            end < ledger.origin.position(p) for p, end in topics.written(topic).items()
+        ):
+            raise SnapshotError(
+                f"{topic.name} partition {behind[0]} has lost records that the model has learned, "
+                "so new ones would be skipped: rebuild the model with replay --force"
+            )
+        with ledger.model.still:
+            origin = replace(ledger.origin, topic=topic.name, topic_id=topic.id)
+            ledger.origin = bridge_gaps(origin, starts, self.settings.accept_gap)
+        self._goal = self._goal or self._ends
+        self.working()
+        return topic
+
+    def _reject(self, step: Step, writer: Writer, topic: Topic) -> None:
+        """Published before the offsets move on, so at least once."""
+        bad, message = step.problems != 0, self._ledger.reader.message
+        records, found = step.records.take(bad), step.problems[bad]
+        writer.send(pack_rejections(topic, self.settings.names.labeled, records, found, message))
+        writer.flush()
+        self.status.note_rejections("labeled", found, records.places, message)
+        if not self._ledger.model.records and not self._examples:
+            self._examples = records.values.take(slice(0, _EXAMPLES)).tolist()
+
+    def _learn(self, step: Step) -> None:
+        model, status = self._ledger.model, self.status
+        status.quality.observe(model, step.lessons)
+        before = model.records
+        self._ledger.count(step)
+        status.learned += model.records - before
+        status.turn(self.name)
+        if step.halt:
+            status.halted = step.halt
+            if not self.settings.until_idle:
+                log.error("%s", step.halt)
+
+    def _take_stock(self) -> None:
+        ledger, status = self._ledger, self.status
+        status.turn(self.name)
+        position = ledger.origin.position
+        status.lag["labeled"] = {p: max(end - position(p), 0) for p, end in self._ends.items()}
+        if not status.halted and any(position(p) < end for p, end in (self._goal or {}).items()):
+            return
+        if self._examples and not ledger.model.records and not self._advised:
+            self._advised = True
+            log.error(
+                "nothing has been learned: every record in %s was rejected (%s); %s",
+                ledger.origin.topic, status.rejections[-1].message,
+                advise(self._examples, ledger.reader.rules.label),
+            )  # fmt: skip
+        if not status.caught_up:
+            ledger.model.reweigh()
+            status.caught_up = True

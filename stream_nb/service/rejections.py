@@ -1,0 +1,34 @@
+"""Records for the rejected topic: the same bytes, keyed by where they came from."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from stream_nb.features import problems
+from stream_nb.jit import Int32s
+from stream_nb.kafka.incoming import Records
+from stream_nb.kafka.outgoing import Batch, Outgoing, encode_headers, pack_beside
+from stream_nb.kafka.topics import Topic
+from stream_nb.records.values import Values
+
+
+def pack_rejections(
+    topic: Topic, source: str, records: Records, found: Int32s, message: Callable[[int], str]
+) -> list[Batch]:
+    """`records` all have a problem in `found`. One too large for the topic goes with no bytes."""
+    partitions, offsets = records.places.tolist()
+    name = source.encode()
+    keys = Values.of([b"%s:%d:%d" % (name, *at) for at in zip(partitions, offsets, strict=True)])
+    kinds, which = np.unique(found, return_inverse=True)
+    reasons = [
+        [("reason", message(kind)), ("code", problems.reason(kind))] for kind in kinds.tolist()
+    ]
+    cut = [[*reason, ("omitted", "the record is too large for this topic")] for reason in reasons]
+    headers = Values.of([encode_headers(each) for each in reasons + cut])
+    data, starts, ends = records.values
+    # A null would be a tombstone, which compaction removes.
+    whole = Outgoing(keys, Values(data, starts, np.maximum(starts, ends)), headers.take(which))
+    large = whole.too_large(topic)
+    whole.values.ends[large] = starts[large]
+    fitting = whole._replace(headers=headers.take(which + len(kinds) * large))
+    return pack_beside(topic, records.places[0], fitting)

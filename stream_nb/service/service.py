@@ -1,0 +1,119 @@
+"""The service: the two loops on their own threads, and the snapshot on the caller's."""
+
+import logging
+import threading
+from contextlib import ExitStack
+from typing import Self
+
+from stream_nb.errors import BrokerError, StreamNBError
+from stream_nb.kafka.topics import Topics
+from stream_nb.service import instance
+from stream_nb.service.keeping import Checkpoints, Follower
+from stream_nb.service.learning import Learning
+from stream_nb.service.loop import Every, Loop, Settings
+from stream_nb.service.scoring import Scoring
+from stream_nb.service.warmup import warm_up
+
+_REPORT_EVERY = 30.0
+_GRACE = 20.0  # seconds for a loop to end, which it may not in an outage
+
+log = logging.getLogger(__name__)
+
+
+class Service:
+    """Entering takes the snapshot and checks the broker; `run` works until `stop` is set."""
+
+    def __init__(self, settings: Settings, stop: threading.Event | None = None) -> None:
+        self._settings = settings
+        self.stop = stop or threading.Event()
+        self._failures: list[Exception] = []
+
+    def __enter__(self) -> Self:
+        settings = self._settings
+        with ExitStack() as resources:
+            self._keeper: Checkpoints | Follower
+            if settings.only == "score":
+                with Topics(settings.cluster):
+                    self._keeper = Follower(settings)
+            else:
+                self._keeper = Checkpoints(settings, resources)
+            self.status = self._keeper.status
+            self._loops: list[Loop] = []
+            if isinstance(self._keeper, Checkpoints):
+                self._loops.append(Learning(settings, self.status, self.stop, self._keeper.ledger))
+            if settings.only != "learn":
+                name = instance.claim(settings.instance, settings.path, resources)
+                self._loops.append(
+                    Scoring(
+                        settings, self.status, self.stop, lambda: self._keeper.rules.format, name
+                    )
+                )
+            warm_up(
+                {field.kind for field in self.status.model.schema.fields}, self._keeper.rules.format
+            )
+            self._resources = resources.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def run(self) -> None:
+        threads = [
+            threading.Thread(target=self._guard, args=(loop,), name=loop.name, daemon=True)
+            for loop in self._loops
+        ]
+        for thread in threads:
+            thread.start()
+        due = Every(_REPORT_EVERY, self.status.clock)
+        due.postpone()
+        try:
+            while not self.stop.is_set():
+                if alive := [thread for thread in threads if thread.is_alive()]:
+                    alive[0].join(0.2)
+                elif self._settings.until_idle or self.stop.wait(0.2):
+                    break
+                self.status.turn("snapshot")
+                self._keeper.tend()
+                if due():
+                    self._report()
+        finally:
+            self.stop.set()
+            for thread in threads:
+                thread.join(_GRACE / len(threads))
+        # After a fault of any other kind, the counts cannot be trusted to match their offsets.
+        if isinstance(self._keeper, Checkpoints) and all(
+            isinstance(failure, BrokerError) or type(failure) is StreamNBError
+            for failure in self._failures
+        ):
+            self._keeper.save()
+        if self._failures:
+            raise self._failures[0]
+        self._report()
+        if self.status.halted and self._settings.until_idle:
+            raise StreamNBError(self.status.halted)
+
+    def _guard(self, loop: Loop) -> None:
+        try:
+            loop.run()
+        except Exception as error:
+            self._failures.append(error)
+            self.stop.set()
+
+    def _report(self) -> None:
+        status, quality = self.status, self.status.quality.report()
+        figures: dict[str, object] = {
+            "learned": status.learned,
+            "scored": status.scored,
+            "rejected": sum(dict(status.rejected).values()),
+            "lag": sum(sum(lags.values()) for lags in list(status.lag.values())),
+            "model": status.model.records,
+            "classes": len(status.model.class_sizes()),
+        }
+        if quality.accuracy is not None:
+            figures["accuracy"] = round(quality.accuracy, 3)
+        states = ["halted"] * bool(status.halted) + [
+            f"{loop} interrupted" for loop in dict(status.outages)
+        ]
+        states += ["accuracy has fallen"] * quality.drifting
+        line = ", ".join([*(f"{name} {value:,}" for name, value in figures.items()), *states])
+        log.log(logging.WARNING if states else logging.INFO, line, extra={"figures": figures})
