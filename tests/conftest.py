@@ -8,6 +8,7 @@ import pytest
 
 from stream_nb.localkafka import LocalKafka
 from tests.support import no_skip
+from tests.support.commands import Site
 
 TEST_SETTINGS = {
     "STREAM_NB_CACHE",
@@ -70,3 +71,9 @@ def data(pytestconfig):
     if not folder.is_dir():
         pytest.skip(f"STREAM_NB_DATA names {folder}, which is not a folder")
     return folder
+
+
+@pytest.fixture
+def site(bootstrap, name, tmp_path):
+    with Site(bootstrap, name, tmp_path) as site:
+        yield site
