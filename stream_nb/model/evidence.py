@@ -69,7 +69,7 @@ def weigh_features(
             weight, column, seen = weights[channel] * count, channel * apart, False
             first, end = cells_of(memory, slot)
             pull, whole = pull * count, _gain(total, gains, alpha)
-            if event in (MULTINOMIAL, MIXED) and not len(held):
+            if event in (MULTINOMIAL, MIXED) and not apart and not len(held):
                 # The usual case, in a loop with nothing to decide.
                 for at in range(first, end, 2):
                     label, n = memory[at + 1] & LOW, max(memory[at], 0)

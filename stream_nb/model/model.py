@@ -56,7 +56,9 @@ class Model:
     def of(cls, contents: Contents, scoring: Scoring, weights: Weights | None = None) -> "Model":
         model = cls(contents.schema, scoring)
         model.absorb(contents)
-        if weights and weights.scoring == scoring:
+        # Kernels index the weights unchecked, so any of another shape are fitted afresh.
+        shapes = (0, len(model.scorer.textbook))
+        if weights and weights.scoring == scoring and len(weights.channels or ()) in shapes:
             model.weights = weights
         return model
 
@@ -111,7 +113,7 @@ class Model:
             records, trial = self.records, weighting.hold_out(self.tally, self.scorer)
         weights = Weights(self.scoring, records, None, {})
         if trial:
-            fitted = weighting.fit(trial, self.scorer.textbook, self.scorer.channel_families)
+            fitted = weighting.fit(trial, self.scorer)
             weights = Weights(self.scoring, records, *fitted)
         with self._busy:
             if not self.weights or self.weights.records <= records:

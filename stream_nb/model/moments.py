@@ -42,13 +42,22 @@ def describe(table: list[list[Sums]]) -> Floats:
 def without(table: list[list[Sums]], numbers: Floats, held: Ints) -> Floats:
     """`describe` for each record in turn, with held[record, class] copies of it taken out."""
     described = np.repeat(describe(table)[None], len(numbers), axis=0)
-    for row, label in np.argwhere(held).tolist():
-        copies = int(held[row, label])
-        for field, value in enumerate(numbers[row].tolist()):
-            if not math.isnan(value):
-                (n, total, squares), scaled = table[label][field], int(math.ldexp(value, _SCALE))
-                rest = n - copies, total - copies * scaled, squares - copies * scaled * scaled
-                described[row, field, label] = _describe(*rest)
+    rows, labels = np.nonzero(held)
+    copies, values = held[rows, labels, None], numbers[rows]
+    before = described[rows, :, labels]
+    count, mean, variance = np.moveaxis(before, -1, 0)
+    left, gap = np.maximum(count - copies, 1), values - mean
+    lesser = (variance - copies / left * gap**2) * (count / left)
+    after = np.stack([left, mean - copies / left * gap, lesser], -1)
+    described[rows, :, labels] = np.where(np.isnan(values)[..., None], before, after)
+    # Floats are quick; whole numbers take over where floats would cancel.
+    safe = (lesser > 1e-4 * variance + 1e-8 * mean**2) | ((variance == 0) & (gap == 0))
+    safe &= count > np.maximum(copies, 0)
+    for at, field in np.argwhere(~safe & ~np.isnan(values)).tolist():
+        (n, total, squares), times = table[labels[at]][field], int(copies[at, 0])
+        scaled = int(math.ldexp(values[at, field], _SCALE))
+        rest = n - times, total - times * scaled, squares - times * scaled * scaled
+        described[rows[at], field, labels[at]] = _describe(*rest)
     return described
 
 

@@ -50,13 +50,18 @@ class Scorer:
         self._gaussian = firsts[[f.name == number.FAMILIES[number.GAUSSIAN] for f in families]]
         self.textbook = np.array(textbook)
         self.channel_families = np.array(groups)  # equal where weights are pulled together
+        # A number's Gaussian and its bins are two kinds of evidence.
+        kinds = [each.name if each.kind == "number" else each.kind for each in families]
+        self.channel_kinds = np.repeat(kinds, np.diff([*firsts, len(textbook)]))
 
     def terms(self) -> Terms:
         tally = self._tally
         sizes, absence = tally.sizes[None], None
         if self._scoring.event_model == "bernoulli":
             absence = self._absence(tally.histogram(), self._documents(sizes)[0])[None]
-        described = moments.describe(moments.sums(tally.moments))[None] if self._numbers else None
+        described = None
+        if self._numbers and tally.classes:
+            described = moments.describe(moments.sums(tally.moments))[None]
         table = tally.table
         return self._terms(sizes, table.totals[None], table.vocabulary[None], absence, described)
 

@@ -1,20 +1,21 @@
-"""Self-weighting: how far to trust each family of features, fitted by leave-one-out log loss."""
+"""Self-weighting: how far to trust each channel of evidence, fitted by leave-one-out log loss."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from stream_nb.jit import Floats, Ints
+from stream_nb.model.newton import Trial, minimise
 from stream_nb.model.scorer import Scorer
 from stream_nb.model.tally import Tally
 from stream_nb.settings import Scoring
 
 _FEWEST = 50  # inputs to fit on; below that, scoring is textbook
 _MOST_VALUES = 12_000_000  # inputs x channels x classes, which bounds a fit's memory
-_SLICE_VALUES = 500_000  # scored at once; each takes ten times its size in passing
+_SLICE_VALUES = 1_000_000  # scored at once; each takes ten times its size in passing
 _MOST_BIASES = 256  # past this many classes the sample says too little about each
-_TO_TEXTBOOK, _TO_FAMILY, _TO_NO_BIAS = 2.0, 30.0, 2.0  # the pull on each kind of parameter
+_RECALL_EVERY = 16
+# The pull of a kind's weight, a family's, a channel's and a bias toward what each is named for.
+_TO_TEXTBOOK, _TO_KIND, _TO_FAMILY, _TO_NO_BIAS = 2.0, 0.5, 3.0, 1.0
 
 
 class Weights(NamedTuple):
@@ -24,17 +25,12 @@ class Weights(NamedTuple):
     biases: dict[str, float]
 
 
-class Trial(NamedTuple):
-    """Sampled inputs, each scored by a model that never saw it. Classes are in name order."""
-
-    classes: list[str]
-    evidence: Floats  # [channel, class, input]
-    log_prior: Floats  # [class, input]
-    truth: Floats  # [class, input]; each column adds up to 1
-
-
 def hold_out(tally: Tally, scorer: Scorer) -> Trial | None:
-    """Score the sample, or return None if too little of it can be scored."""
+    """Score each sampled input as if it had never been learned; None if too few can be.
+
+    A few are also scored as learned. That costs nothing where labels follow a pattern, and where
+    they follow none it keeps the weights from falling to zero, which would forget taught words.
+    """
     classes = sorted(name for name, at in tally.classes.items() if tally.sizes[at, 0] > 0)
     entries = tally.sample.entries()
     room = max(_MOST_VALUES // (len(scorer.textbook) * max(len(tally.classes), 1)), 2 * _FEWEST)
@@ -46,20 +42,23 @@ def hold_out(tally: Tally, scorer: Scorer) -> Trial | None:
     held = np.zeros((inputs, len(tally.classes)), np.int64)
     held[rows, copies.classes] = copies.occurrences
     order = [tally.classes[name] for name in classes]
-    evidence = np.empty((len(scorer.textbook), len(classes), inputs))
-    log_prior, truth = np.empty((2, len(classes), inputs))
-    step, end = max(_SLICE_VALUES // (len(scorer.textbook) * len(tally.classes)), 1), 0
-    for first in range(0, inputs, step):
-        rows = np.arange(first, min(first + step, inputs))
-        features, own = entries.features.take(rows), held[rows]
+    chosen = np.concatenate([np.arange(inputs), np.arange(0, inputs, _RECALL_EVERY)])
+    unseen = np.arange(len(chosen)) < inputs
+    evidence = np.empty((len(scorer.textbook), len(classes), len(chosen)))
+    log_prior, truth = np.empty((2, len(classes), len(chosen)))
+    step, end, tried = max(_SLICE_VALUES // (len(scorer.textbook) * len(tally.classes)), 1), 0, 0
+    for first in range(0, len(chosen), step):
+        rows, hidden = chosen[first : first + step], unseen[first : first + step]
+        features, own = entries.features.take(rows), held[rows] * hidden[:, None]
         terms = scorer.terms_without(features, own)
         scores, known = scorer.weigh(features, terms, None, own)
-        labels = (np.maximum(own, 0) * terms.visible)[:, order]
+        labels = (np.maximum(held[rows], 0) * terms.visible)[:, order]
         usable = np.flatnonzero(known & labels.any(axis=1))
-        place = slice(end, end := end + len(usable))
+        place, tried = slice(end, end + len(usable)), tried + hidden[usable].sum()
         evidence[..., place] = scores[usable].transpose(1, 2, 0)[:, order]
         log_prior[:, place], truth[:, place] = terms.log_prior[usable].T[order], labels[usable].T
-    if end < _FEWEST:
+        end = place.stop
+    if tried < _FEWEST:
         return None
     evidence, log_prior, truth = evidence[..., :end], log_prior[:, :end], truth[:, :end]
     evidence = evidence - evidence.mean(axis=1, keepdims=True)
@@ -67,81 +66,28 @@ def hold_out(tally: Tally, scorer: Scorer) -> Trial | None:
     return Trial(classes, evidence, np.maximum(log_prior, -1e9), truth / truth.sum(axis=0))
 
 
-def fit(trial: Trial, textbook: Floats, families: Ints) -> tuple[list[float], dict[str, float]]:
-    """Minimise the shrunk log loss by Newton's method, with no weight below zero."""
-    channels, classes = len(textbook), len(trial.classes)
-    biases = classes if classes <= _MOST_BIASES else 0
-    same = families[:, None] == families
-    average = same / same.sum(axis=1)
-    pull = np.diag(np.full(channels + biases, _TO_NO_BIAS))
-    pull[:channels, :channels] = _TO_FAMILY * (np.eye(channels) - average)
-    pull[:channels, :channels] += _TO_TEXTBOOK * average / same.sum(axis=1)
-    centre = np.concatenate([textbook, np.zeros(biases)])
-    lowest = np.concatenate([np.zeros(channels), np.full(biases, -np.inf)])
+def fit(trial: Trial, scorer: Scorer) -> tuple[list[float], dict[str, float]]:
+    """Fit one weight for each kind of field, then let families and channels depart from it.
 
+    How far they may is measured in their kind's weight, as images need about 0.001 and tables 1.
+    """
+    channels, classes = len(scorer.textbook), len(trial.classes)
+    biases = np.zeros(classes if classes <= _MOST_BIASES else 0)
+    members = scorer.channel_kinds == np.unique(scorer.channel_kinds)[:, None]
+    shapes = members * scorer.textbook
+    usual = shapes.max(axis=1)
+    shapes[usual == 0] = members[usual == 0]
+    coarse = trial._replace(evidence=np.tensordot(shapes, trial.evidence, 1))
     # From zero, not from textbook weights, where images' probabilities are all 0 or 1.
-    point = np.zeros(channels + biases)
-    loss, chances = _loss(trial, point, centre, pull)
-    rough = trial.evidence.astype(np.float32)
-    for _ in range(50):
-        slope, curvature = _derivatives(trial, rough, chances, biases)
-        slope += pull @ (point - centre)
-        step = _bounded_step(curvature + pull, slope, lowest - point)
-        if -slope @ step < 1e-2:
-            break
-        for scale in 0.5 ** np.arange(30):
-            tried = _loss(trial, point + scale * step, centre, pull)
-            if tried[0] < loss:
-                point, (loss, chances) = point + scale * step, tried
-                break
-        else:
-            break
-    return point[:channels].tolist(), dict(zip(trial.classes, point[channels:].tolist()))  # noqa: B905
+    kinds = minimise(coarse, np.zeros(len(usual)), usual, _TO_TEXTBOOK * np.eye(len(usual)))
 
-
-def _loss(trial: Trial, point: Floats, centre: Floats, pull: Floats) -> tuple[float, Floats]:
-    channels = len(trial.evidence)
-    logits = trial.log_prior + np.tensordot(point[:channels], trial.evidence, 1)
-    if len(point) > channels:
-        logits += point[channels:, None]
-    logits -= logits.max(axis=0)
-    chances = np.exp(np.maximum(logits, -50))  # smaller floats would be slow to multiply
-    totals = chances.sum(axis=0)
-    penalty = (point - centre) @ pull @ (point - centre) / 2
-    return float(np.log(totals).sum() - np.vdot(trial.truth, logits) + penalty), chances / totals
-
-
-def _derivatives(
-    trial: Trial, rough: NDArray[np.float32], chances: Floats, biases: int
-) -> tuple[Floats, Floats]:
-    """The curvature only steers, so it comes from `rough`, the evidence in single precision."""
-    errors, shares = chances - trial.truth, chances.astype(np.float32)
-    slope = np.tensordot(trial.evidence, errors, 2)
-    roots = np.sqrt(shares)
-    spread = rough - np.einsum("kcn,cn->kn", rough, shares)[:, None]
-    spread *= roots
-    flat = spread.reshape(len(spread), -1)
-    curvature = (flat @ flat.T).astype(np.float64)
-    # Rounding must not make the curvature of channels that say the same thing negative.
-    curvature[np.diag_indices_from(curvature)] *= 1 + 1e-5
-    if not biases:
-        return slope, curvature
-    mixed = np.einsum("kcn,cn->kc", spread, roots)
-    among = np.diag(chances.sum(axis=1)) - chances @ chances.T
-    slope = np.concatenate([slope, errors.sum(axis=1)])
-    return slope, np.block([[curvature, mixed], [mixed.T, among]])
-
-
-def _bounded_step(curvature: Floats, slope: Floats, lowest: Floats) -> Floats:
-    """The Newton step, with parameters that it would take past their bound held there."""
-    step, held = np.zeros(len(slope)), np.zeros(len(slope), np.bool_)
-    for _ in range(20):
-        free = ~held
-        step[held] = lowest[held]
-        pressure = slope[free] + curvature[np.ix_(free, held)] @ step[held]
-        step[free] = np.linalg.solve(curvature[np.ix_(free, free)], -pressure)
-        wanted = np.where(held, slope + curvature @ step > 0, step < lowest)
-        if (wanted == held).all():
-            break
-        held = wanted
-    return np.maximum(step, lowest)
+    # A kind that is of no use as a whole may still have a family that is.
+    scales = (kinds + 0.5 / (1 + coarse.evidence.std(axis=(1, 2)))) @ members
+    same = scorer.channel_families[:, None] == scorer.channel_families
+    average = same / same.sum(axis=1)
+    within = _TO_FAMILY * (np.eye(channels) - average) + _TO_KIND * average / same.sum(axis=1)
+    pull = _TO_NO_BIAS * np.eye(channels + len(biases))
+    pull[:channels, :channels] = within / scales**2
+    centre = np.concatenate([kinds @ shapes, biases])
+    point = minimise(trial, centre, centre, pull).tolist()
+    return point[:channels], dict(zip(trial.classes, point[channels:], strict=False))
