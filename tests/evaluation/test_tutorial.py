@@ -1,0 +1,46 @@
+"""Runs the commands of docs/tutorial-land-use.md as they are written."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PAGE = (Path(__file__).parents[2] / "docs/tutorial-land-use.md").read_text()
+MAKE, COMPARE, STREAM = re.findall(r"```sh\n(.*?)\n```", PAGE, re.DOTALL)
+
+
+def shell(commands, folder, **variables):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = {**os.environ, "PATH": path, **variables}
+    done = subprocess.run(
+        ["sh", "-ec", commands], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def folder(data, tmp_path):
+    (tmp_path / "eurosat").symlink_to(data / "eurosat")
+    (tmp_path / "make_land.py").write_text(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
+    shell(MAKE, tmp_path)
+    return tmp_path
+
+
+def test_event_models_are_compared_on_a_fifth_of_the_pictures(folder):
+    report = shell(COMPARE, folder)
+    assert re.search(r"Trained on +80 .*\nTested on +20\b", report)
+    for event_model in "bernoulli", "multinomial", "mixed":
+        assert float(re.search(rf"^{event_model} +([\d.]+)%", report, re.MULTILINE)[1]) >= 90
+    assert (folder / "land.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_each_picture_is_answered_through_kafka(folder, bootstrap, name):
+    printed = shell(STREAM, folder, STREAM_NB_BOOTSTRAP=bootstrap, STREAM_NB_NAME=name)
+    answers = [json.loads(line) for line in printed.splitlines()]
+    assert len(answers) == len({answer["id"] for answer in answers}) == 100
+    assert sum(answer["label"] in answer["id"] for answer in answers) >= 95
