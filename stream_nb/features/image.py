@@ -47,7 +47,7 @@ def featurise(cells: Cells, column: int, family: int, mask: int, _: Glossary | N
             _drain(histogram, used[:bins], family, mask, scratch_for(bins), *bag)
             found.append(bag.trimmed())
             lengths[row + 1] = bag.starts[1]
-    _, keys, counts = map(np.concatenate, zip(*found, strict=True))
+    keys, counts = map(np.concatenate, zip(*(bag[1:] for bag in found), strict=True))
     return Bags(np.cumsum(lengths), keys, counts)
 
 

@@ -14,7 +14,7 @@ class Trial(NamedTuple):
     classes: list[str]
     evidence: Floats  # [channel, class, input]
     log_prior: Floats  # [class, input]
-    truth: Floats  # [class, input]; each column adds up to 1
+    truth: Floats  # [class, input]; a column adds up to how much its input counts
 
 
 def minimise(trial: Trial, start: Floats, centre: Floats, pull: Floats) -> Floats:
@@ -51,16 +51,18 @@ def _loss(trial: Trial, point: Floats, centre: Floats, pull: Floats) -> tuple[fl
     chances = np.exp(np.maximum(logits, -50))  # smaller floats would be slow to multiply
     totals = chances.sum(axis=0)
     penalty = (point - centre) @ pull @ (point - centre) / 2
-    return float(np.log(totals).sum() - np.vdot(trial.truth, logits) + penalty), chances / totals
+    loss = np.log(totals) @ trial.truth.sum(axis=0) - np.vdot(trial.truth, logits)
+    return float(loss + penalty), chances / totals
 
 
 def _derivatives(
     trial: Trial, rough: NDArray[np.float32], chances: Floats, biases: int
 ) -> tuple[Floats, Floats]:
     """The curvature only steers, so it comes from `rough`, the evidence in single precision."""
-    errors, shares = chances - trial.truth, chances.astype(np.float32)
+    expected, shares = chances * trial.truth.sum(axis=0), chances.astype(np.float32)
+    errors = expected - trial.truth
     slope = np.tensordot(trial.evidence, errors, 2)
-    roots = np.sqrt(shares)
+    roots = np.sqrt(expected.astype(np.float32))
     spread = rough - np.einsum("kcn,cn->kn", rough, shares)[:, None]
     spread *= roots
     flat = spread.reshape(len(spread), -1)
@@ -70,7 +72,7 @@ def _derivatives(
     if not biases:
         return slope, curvature
     mixed = np.einsum("kcn,cn->kc", spread, roots)
-    among = np.diag(chances.sum(axis=1)) - chances @ chances.T
+    among = np.diag(expected.sum(axis=1)) - expected @ chances.T
     slope = np.concatenate([slope, errors.sum(axis=1)])
     return slope, np.block([[curvature, mixed], [mixed.T, among]])
 

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stream_nb.jit import Floats, Ints
 from stream_nb.model.newton import Trial, minimise
 from stream_nb.model.scorer import Scorer
 from stream_nb.model.tally import Tally
@@ -13,7 +14,8 @@ _FEWEST = 50  # inputs to fit on; below that, scoring is textbook
 _MOST_VALUES = 12_000_000  # inputs x channels x classes, which bounds a fit's memory
 _SLICE_VALUES = 1_000_000  # scored at once; each takes ten times its size in passing
 _MOST_BIASES = 256  # past this many classes the sample says too little about each
-_RECALL_EVERY = 16
+_RECALL_EVERY = 16  # of inputs that never came again, one in this many is expected to
+_MOST_REPEATS = 4  # times the sample's size, so that a flood of one input cannot decide the fit
 # The pull of a kind's weight, a family's, a channel's and a bias toward what each is named for.
 _TO_TEXTBOOK, _TO_KIND, _TO_FAMILY, _TO_NO_BIAS = 2.0, 0.5, 3.0, 1.0
 
@@ -28,8 +30,7 @@ class Weights(NamedTuple):
 def hold_out(tally: Tally, scorer: Scorer) -> Trial | None:
     """Score each sampled input as if it had never been learned; None if too few can be.
 
-    A few are also scored as learned. That costs nothing where labels follow a pattern, and where
-    they follow none it keeps the weights from falling to zero, which would forget taught words.
+    Inputs that are likely to come again are also scored as learned.
     """
     classes = sorted(name for name, at in tally.classes.items() if tally.sizes[at, 0] > 0)
     entries = tally.sample.entries()
@@ -42,7 +43,9 @@ def hold_out(tally: Tally, scorer: Scorer) -> Trial | None:
     held = np.zeros((inputs, len(tally.classes)), np.int64)
     held[rows, copies.classes] = copies.occurrences
     order = [tally.classes[name] for name in classes]
-    chosen = np.concatenate([np.arange(inputs), np.arange(0, inputs, _RECALL_EVERY)])
+    repeats = _repeats(np.maximum(held, 0).sum(axis=1))
+    chosen = np.concatenate([np.arange(inputs), np.flatnonzero(repeats)])
+    counts = np.concatenate([np.ones(inputs), repeats[repeats > 0]])
     unseen = np.arange(len(chosen)) < inputs
     evidence = np.empty((len(scorer.textbook), len(classes), len(chosen)))
     log_prior, truth = np.empty((2, len(classes), len(chosen)))
@@ -56,14 +59,29 @@ def hold_out(tally: Tally, scorer: Scorer) -> Trial | None:
         usable = np.flatnonzero(known & labels.any(axis=1))
         place, tried = slice(end, end + len(usable)), tried + hidden[usable].sum()
         evidence[..., place] = scores[usable].transpose(1, 2, 0)[:, order]
-        log_prior[:, place], truth[:, place] = terms.log_prior[usable].T[order], labels[usable].T
+        log_prior[:, place] = terms.log_prior[usable].T[order]
+        truth[:, place] = labels[usable].T * counts[first + usable] / labels[usable].sum(axis=1)
         end = place.stop
     if tried < _FEWEST:
         return None
     evidence, log_prior, truth = evidence[..., :end], log_prior[:, :end], truth[:, :end]
     evidence = evidence - evidence.mean(axis=1, keepdims=True)
     # A finite stand-in for minus infinity keeps 0 * log(0) out of the loss.
-    return Trial(classes, evidence, np.maximum(log_prior, -1e9), truth / truth.sum(axis=0))
+    return Trial(classes, evidence, np.maximum(log_prior, -1e9), truth)
+
+
+def _repeats(copies: Ints) -> Floats:
+    """How often each input is expected again, where an unseen one counts as 1.
+
+    Copies are measured against the usual number, so data that was all sent twice has no repeats.
+    A few inputs repeat in any case: where labels follow no pattern, that keeps the weights from
+    falling to zero, which would forget every taught word.
+    """
+    usual = np.median(copies[copies > 0]) if copies.any() else 1
+    repeats: Floats = np.maximum(copies / usual - 1, 0)
+    repeats /= max(repeats.sum() / (_MOST_REPEATS * len(copies)), 1)
+    repeats[::_RECALL_EVERY] += 1
+    return repeats
 
 
 def fit(trial: Trial, scorer: Scorer) -> tuple[list[float], dict[str, float]]:
