@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_nb.errors import StreamNBError, UsageError, require
 from stream_nb.evaluation import labels
-from stream_nb.evaluation.experiment import Evaluation
+from stream_nb.evaluation.experiment import Evaluation, Point
 from stream_nb.evaluation.metrics import Metrics
 
 if TYPE_CHECKING:
@@ -92,23 +92,24 @@ def _reliability(axes: "Axes", evaluation: Evaluation) -> None:
 
 
 def _curve(axes: "Axes", evaluation: Evaluation) -> None:
-    curve = evaluation.curve
+    curve = evaluation.curve or [Point(evaluation.trained, evaluation.metrics.accuracy)]
     axes.plot([p.trained for p in curve], [p.accuracy for p in curve], "o-", label="accuracy")
     axes.axhline(evaluation.baseline, linestyle="--", color="grey", label="majority baseline")
     axes.set(title="Learning curve", xlabel="records trained on", xscale="log", ylim=(0, 1.05))
     # The stock labels of a logarithmic axis are formulas.
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_formatter("")
-    axes.set_xlim(left=1)
-    axes.legend(fontsize="small")
+    axes.set_xlim(left=10 ** np.floor(np.log10(max(curve[0].trained / 2, 1))))
+    axes.legend(fontsize="small", loc="lower right")
 
 
 def _fonts_for(text: str) -> list[str]:
     """Installed font families that between them can draw the text."""
     from matplotlib import font_manager
 
+    regular = (font for font in font_manager.fontManager.ttflist if font.weight == 400)
     installed = sorted(
-        (font for font in font_manager.fontManager.ttflist if "Last Resort" not in font.name),
+        (font for font in regular if "Last Resort" not in font.name),  # it draws only boxes
         key=lambda font: (font.name != _DEFAULT_FONT, "Sans" not in font.name, font.name),
     )
     missing, families = set(map(ord, text)), [_DEFAULT_FONT]
