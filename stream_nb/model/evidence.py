@@ -30,6 +30,11 @@ def _gain(count: int, gains: Floats, alpha: float) -> float:
 
 
 @inlined
+def _exclusiveness(count: int, total: int, gains: Floats, alpha: float) -> float:
+    return _gain(total, gains, alpha) - _gain(total - count, gains, alpha)
+
+
+@inlined
 def _total_without(memory: Ints, slot: int, held: Ints, row: int, count: int) -> int:
     first, end = cells_of(memory, slot)
     total = 0
@@ -68,20 +73,22 @@ def weigh_features(
                 count = counts[index]
             weight, column, seen = weights[channel] * count, channel * apart, False
             first, end = cells_of(memory, slot)
-            pull, whole = pull * count, _gain(total, gains, alpha)
+            pull *= count
             if event in (MULTINOMIAL, MIXED) and not apart and not len(held):
                 # The usual case, in a loop with nothing to decide.
                 for at in range(first, end, 2):
                     label, n = memory[at + 1] & LOW, max(memory[at], 0)
-                    share = whole - _gain(total - n, gains, alpha)
-                    out[row, column, label] += weight * _gain(n, gains, alpha) + pull * share
+                    out[row, column, label] += weight * _gain(n, gains, alpha)
                     seen |= visible[own, label] & (n > 0)
+                for at in range(first, end if pull else first, 2):
+                    share = _exclusiveness(max(memory[at], 0), total, gains, alpha)
+                    out[row, 0, memory[at + 1] & LOW] += pull * share
                 first = end
             for at in range(first, end, 2):
                 label = memory[at + 1] & LOW
                 copies = held[row, label] if len(held) else 0
                 n = memory[at] - copies * counts[index]
-                share = whole - _gain(total - max(n, 0), gains, alpha)
+                share = _exclusiveness(max(n, 0), total, gains, alpha)
                 if event in (BERNOULLI, BINARY):
                     n = (memory[at + 1] >> 16) - copies
                 if n <= 0:
