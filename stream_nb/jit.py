@@ -63,7 +63,12 @@ def _prefetch(_context: Any, array: Any, index: Any) -> Any:
     return numba.void(array, index), emit
 
 
+def _count_bits(_context: Any, _value: Any) -> Any:
+    return numba.int64(numba.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
+
+
 prefetch: Callable[[Ints, int], None] = intrinsic(_prefetch)
+count_bits: Callable[[int], int] = intrinsic(_count_bits)
 
 
 @functools.cache

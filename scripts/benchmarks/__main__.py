@@ -15,14 +15,20 @@ SUITES = {
     "latency": "live.latency", "http": "live.http", "idle": "live.idle", "soak": "live.soak",
     "python": "library.beside_peers", "kinds": "library.kinds", "snapshot": "size.snapshot",
     "hash-bits": "size.hash_bits", "start": "commands.start", "sources": "commands.sources",
-    "accuracy": "accuracy.suite",
+    "accuracy": "accuracy.main",
 }  # fmt: skip
 
 
 @click.command()
 @click.argument("suites", nargs=-1, type=click.Choice(list(SUITES)))
-@click.option("--data", envvar="STREAM_NB_DATA", required=True, show_envvar=True,
-              type=click.Path(exists=True, path_type=Path), help="The public data sets.")  # fmt: skip
+@click.option(
+    "--data",
+    envvar="STREAM_NB_DATA",
+    required=True,
+    show_envvar=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="The public data sets.",
+)
 @click.option("--scale", default=1.0, help="Multiply sizes and durations by this.")
 @click.option("--match", default="", help="Run only the cases whose names hold this.")
 def main(suites, data, scale, match):

@@ -4,7 +4,6 @@ Run it alone as `python -m scripts.benchmarks.accuracy DATA [NAME...]`.
 """
 
 import itertools
-import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -72,7 +71,8 @@ def wang_and_manning(data: Path, name: str, bigrams: bool) -> float:
     return total / 10
 
 
-def main(data: Path, names: Sequence[str] = datasets.NAMES) -> None:
+def main(bench):
+    data, names = bench.data, [name for name in datasets.NAMES if bench.match in name]
     ours = Table("data", "accuracy", "ECE", "weighting off", "its ECE", "LinearSVC")
     theirs = Table("data", "unigrams", "published", "with bigrams", "published")
     ours.title, theirs.title = "Held-out fifth", "Wang and Manning's model"
@@ -88,7 +88,3 @@ def main(data: Path, names: Sequence[str] = datasets.NAMES) -> None:
                 cells += [f"{100 * wang_and_manning(data, name, bigrams):.1f}", str(figure)]
             theirs.add_row(name, *cells)
     Console().print(ours, theirs)
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:] or datasets.NAMES)

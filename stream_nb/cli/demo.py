@@ -52,6 +52,7 @@ def demo(sources: tuple[str, ...], http: str | None, http_token: str | None, **s
     from stream_nb.cli import inputs
     from stream_nb.kafka.cluster import Cluster
     from stream_nb.localkafka import LocalKafka
+    from stream_nb.records import strict
     from stream_nb.service.loop import Settings
     from stream_nb.settings import Choices, Names
 
@@ -59,7 +60,7 @@ def demo(sources: tuple[str, ...], http: str | None, http_token: str | None, **s
     given = Given(shared)
     schema, rules = inputs.settle(given.choices, None, sources)
     rows = inputs.read(sources or [str(_WORDS)], given.reading(schema, rules), "reading")
-    chunks = [values for _, values, _ in inputs.lessons(rows, schema, rules)]
+    chunks = [values for _, values, _ in strict.lessons(rows, schema, rules)]
     if not chunks:
         raise inputs.nothing_in(sources)
     choices = Choices(

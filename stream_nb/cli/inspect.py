@@ -7,7 +7,8 @@ import click
 
 from stream_nb.cli import options
 from stream_nb.cli.options import Given
-from stream_nb.cli.terminal import console, printable
+from stream_nb.cli.terminal import console
+from stream_nb.printable import printable
 
 if TYPE_CHECKING:
     from stream_nb.snapshot import Snapshot

@@ -60,7 +60,8 @@ def predict(sources: tuple[str, ...], **shared: Any) -> None:
 
 
 def _answer(model: "Model", chunks: Iterable["Rows"], answering: Answering) -> None:
-    from stream_nb.cli import inputs, tables
+    from stream_nb.cli import tables
+    from stream_nb.records import strict
     from stream_nb.records.unlabeled import Answerer
     from stream_nb.records.values import Values
 
@@ -69,7 +70,7 @@ def _answer(model: "Model", chunks: Iterable["Rows"], answering: Answering) -> N
         for part, scored in answerer(model, Values.of_lines(rows.jsonl)):
             written, bad = answerer.write(scored), scored.cells.problems.nonzero()[0]
             output.write(written.data[: written.starts[bad[0]] if len(bad) else None].tobytes())
-            inputs.check(rows, scored.cells.problems, answerer.message, part.start)
+            strict.check(rows, scored.cells.problems, answerer.message, part.start)
 
 
 def _converse(model: "Model", reading: "Reading", answering: Answering) -> None:

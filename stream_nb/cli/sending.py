@@ -13,6 +13,7 @@ from stream_nb.features.cells import NESTED
 from stream_nb.features.featuriser import Featuriser
 from stream_nb.kafka.outgoing import Outgoing
 from stream_nb.kafka.topics import LABELED, Topic, Topics
+from stream_nb.records import strict
 from stream_nb.records.labeled import LabeledReader
 from stream_nb.records.parser import to_msgpack
 from stream_nb.records.unlabeled import Answerer
@@ -54,13 +55,13 @@ def _checked(
     chunks: Iterable[Rows], schema: Schema, rules: Rules, labeled: bool
 ) -> Iterator[tuple[Rows, Values]]:
     if labeled:
-        yield from ((rows, values) for rows, values, _ in inputs.lessons(chunks, schema, rules))
+        yield from ((rows, values) for rows, values, _ in strict.lessons(chunks, schema, rules))
         return
     answerer, featurise = Answerer(schema, Answering()), Featuriser(schema)
     for rows in chunks:
         values = Values.of_lines(rows.jsonl)
         featurise(cells := answerer.parse(values))
-        inputs.check(rows, cells.problems, answerer.message)
+        strict.check(rows, cells.problems, answerer.message)
         yield rows, values
 
 
@@ -70,12 +71,12 @@ def _for_topic(
     found = np.zeros(values.records, np.int32)
     if rules.format == "msgpack":
         values = to_msgpack(values, found)
-        inputs.check(rows, found, lambda _: "msgpack cannot hold one of its numbers")
+        strict.check(rows, found, lambda _: "msgpack cannot hold one of its numbers")
     elif rules.format == "text":
         values = _to_lines(rows, values, schema, rules, labeled)
     found[Outgoing.of_values(values).too_large(topic)] = 1
     limit = f"it is larger than {topic.name} accepts (max.message.bytes is {topic.batch_bytes:,})"
-    inputs.check(rows, found, lambda _: limit)
+    strict.check(rows, found, lambda _: limit)
     return values
 
 

@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from stream_nb.cli.terminal import console, printable, write
+from stream_nb.cli.terminal import console, write
+from stream_nb.printable import printable
 
 _OWN = ("label", "probability", "reason", "top", "partition", "offset", "model", "explanation")
 _WIDTH = 32

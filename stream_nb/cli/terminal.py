@@ -1,4 +1,4 @@
-"""Logs, progress bars and signals, and users' text made safe to show."""
+"""Logs, progress bars and signals."""
 
 import json
 import logging
@@ -10,22 +10,12 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from stream_nb.printable import printable
+
 if TYPE_CHECKING:
     from rich.console import Console
 
 log = logging.getLogger("stream_nb")
-
-
-def printable(text: object) -> str:
-    r"""Text that cannot move the cursor or start an escape sequence.
-
-    >>> print(printable("a\x1b[31m 苹果"))
-    a\x1b[31m 苹果
-    """
-    text = str(text)
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def console(stderr: bool = False) -> "Console":

@@ -1,7 +1,6 @@
-"""Labeled records, read as often as needed, and the fifth of them that is held out."""
+"""The fifth of the labeled records that is held out."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,36 +8,12 @@ from numpy.typing import NDArray
 from stream_nb.errors import InputError
 from stream_nb.jit import Flags
 from stream_nb.model.tally import Lessons
-from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.values import Values
+from stream_nb.records.strict import Batch
 
 _LISTED = 100_000  # distinct inputs, up to which the held-out share is exact
 
 
-class Batch(Protocol):
-    @property
-    def jsonl(self) -> bytes: ...
-
-    def where(self, index: int) -> str: ...
-
-
 Batches = Callable[[], Iterable[Batch]]  # each call starts again from the first record
-
-
-def read(batches: Batches, reader: LabeledReader) -> Iterator[Lessons]:
-    """The lessons of each batch. A bad record, or one class too many, ends the reading."""
-    classes: set[str] = set()
-    for batch in batches():
-        lessons, problems = reader(Values.of_lines(batch.jsonl))
-        for row in np.flatnonzero(problems)[:1].tolist():
-            raise InputError(f"{batch.where(row)}: {reader.message(problems[row])}")
-        if (past := reader.first_past_limit(lessons, classes)) is not None:
-            raise InputError(
-                f"{batch.where(past)}: more than {reader.rules.max_classes:,} classes; "
-                "check --label and --columns, or raise --max-classes"
-            )
-        classes.update(lessons.names)
-        yield lessons
 
 
 class Split:

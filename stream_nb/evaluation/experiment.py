@@ -12,7 +12,7 @@ from stream_nb.evaluation.examples import Batches, Split
 from stream_nb.evaluation.metrics import Marks, Metrics
 from stream_nb.model.model import Model
 from stream_nb.model.tally import Lessons
-from stream_nb.records.labeled import LabeledReader
+from stream_nb.records import strict
 from stream_nb.settings import EVENT_MODELS, Rules, Schema, Scoring
 
 _HALVINGS = 8  # of the training records, for the learning curve
@@ -56,11 +56,15 @@ class Evaluation:
 
 def evaluate(experiment: Experiment, train: Batches, test: Batches | None = None) -> Evaluation:
     """With no `test`, a fifth of `train` is held out, and `train` is read up to three times."""
-    reader = LabeledReader(experiment.schema, replace(experiment.rules, format="json"))
-    split = None if test else Split(examples.read(train, reader))
+
+    def read(batches: Batches) -> Iterator[Lessons]:
+        for _, _, lessons in strict.lessons(batches(), experiment.schema, experiment.rules):
+            yield lessons
+
+    split = None if test else Split(read(train))
 
     def side(batches: Batches, held_out: bool) -> Iterator[Lessons]:
-        for lessons in examples.read(batches, reader):
+        for lessons in read(batches):
             if split:
                 yield lessons.take(np.flatnonzero(split.holds_out(lessons) == held_out))
             else:

@@ -3,6 +3,7 @@
 from rich.cells import cell_len, set_cell_size
 
 from stream_nb.evaluation.metrics import Metrics
+from stream_nb.printable import printable
 
 
 def shown(label: str, width: int) -> str:
@@ -11,7 +12,7 @@ def shown(label: str, width: int) -> str:
     >>> shown("a\nb", 10), shown("comp.sys.ibm.pc.hardware", 11)
     ('a\\nb', 'comp.…dware')
     """
-    text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in label)
+    text = printable(label)
     if cell_len(text) <= width:
         return text
     head, tail = set_cell_size(text, width // 2), set_cell_size(text[::-1], (width - 1) // 2)

@@ -8,7 +8,7 @@ import numpy as np
 
 from stream_nb.features.hashing import family_of
 from stream_nb.jit import Flags, Floats, Int32s, Ints, inlined, kernel
-from stream_nb.model.table import LOW, cells_of, find, look_ahead
+from stream_nb.model.table import LOW, cells_of, find, look_ahead, word
 
 MULTINOMIAL, BERNOULLI, BINARY, COMPLEMENT, MIXED = range(5)  # as in settings.EVENT_MODELS
 # The columns of a plan, which has a row for each family.
@@ -26,12 +26,11 @@ def gain_table(alpha: float) -> Floats:
 
 @inlined
 def _gain(count: int, gains: Floats, alpha: float) -> float:
-    return gains[np.uint64(count)] if count < len(gains) else np.log1p(count / alpha)  # type: ignore[no-any-return]
-
-
-@inlined
-def _exclusiveness(count: int, total: int, gains: Floats, alpha: float) -> float:
-    return _gain(total, gains, alpha) - _gain(total - count, gains, alpha)
+    return (
+        gains[np.uint64(count)]
+        if np.uint64(count) < np.uint64(len(gains))
+        else np.log(1 + count / alpha)
+    )  # type: ignore[no-any-return]
 
 
 @inlined
@@ -56,39 +55,38 @@ def weigh_features(
     apart = out.shape[1] > 1
     for row in range(len(out)):
         own = row if len(held) else 0
+        scores, shown = out[row, 0], visible[own]
         for index in range(starts[row], starts[row + 1]):
             look_ahead(memory, slots, keys, index)
-            slot, family, count = find(memory, slots, keys[index]), family_of(keys[index]), 1
-            total = memory[slot + 2]
+            slot = find(memory, slots, word(keys, index))
+            total = word(memory, slot + 2)
             if len(held):
                 total = _total_without(memory, slot, held, row, counts[index])
             if total <= 0:
                 continue
+            family = np.uint64(family_of(word(keys, index)))
             event, channel = plan[family, EVENT], plan[family, FIRST_CHANNEL]
+            count = counts[np.uint64(index)] if event == MULTINOMIAL or event == COMPLEMENT else 1  # noqa: SIM109
             exclusive, pull = channel * apart, 0.0
             if plan[family, CHANNELS] > 1:
-                exclusive, pull = (channel + BANDS) * apart, weights[channel + BANDS]
+                exclusive, pull = (channel + BANDS) * apart, weights[channel + BANDS] * count
                 channel += (total > 2) + (total > 8) + (total > 40) + (total > 400)
-            if event in (MULTINOMIAL, COMPLEMENT):
-                count = counts[index]
-            weight, column, seen = weights[channel] * count, channel * apart, False
+            weight, column, seen = weights[np.uint64(channel)] * count, channel * apart, False
             first, end = cells_of(memory, slot)
-            pull *= count
-            if event in (MULTINOMIAL, MIXED) and not apart and not len(held):
+            whole = _gain(total, gains, alpha)
+            if (event == MULTINOMIAL or event == MIXED) and not apart and not len(held):  # noqa: SIM109
                 # The usual case, in a loop with nothing to decide.
-                for at in range(first, end, 2):
-                    label, n = memory[at + 1] & LOW, max(memory[at], 0)
-                    out[row, column, label] += weight * _gain(n, gains, alpha)
-                    seen |= visible[own, label] & (n > 0)
-                for at in range(first, end if pull else first, 2):
-                    share = _exclusiveness(max(memory[at], 0), total, gains, alpha)
-                    out[row, 0, memory[at + 1] & LOW] += pull * share
-                first = end
+                while first < end:
+                    label, n = np.uint64(word(memory, first + 1) & LOW), max(word(memory, first), 0)
+                    share = whole - _gain(total - n, gains, alpha)
+                    scores[label] += weight * _gain(n, gains, alpha) + pull * share
+                    seen |= shown[label] & (n > 0)
+                    first += 2
             for at in range(first, end, 2):
-                label = memory[at + 1] & LOW
+                label = np.uint64(word(memory, at + 1) & LOW)
                 copies = held[row, label] if len(held) else 0
                 n = memory[at] - copies * counts[index]
-                share = _exclusiveness(max(n, 0), total, gains, alpha)
+                share = whole - _gain(total - max(n, 0), gains, alpha)  # how exclusive it is
                 if event in (BERNOULLI, BINARY):
                     n = (memory[at + 1] >> 16) - copies
                 if n <= 0:
@@ -99,7 +97,7 @@ def weigh_features(
                     gain += _gain(size, gains, alpha) - _gain(max(size - n, 0), gains, alpha)
                 out[row, column, label] += weight * gain
                 out[row, exclusive, label] += pull * share
-                seen |= visible[own, label]
+                seen |= shown[label]
             if seen:
                 mass[channel] += weight
                 known[row] |= plan[family, IS_CONTENT] != 0
@@ -110,10 +108,9 @@ def weigh_features(
                 amount += mass[channel]
                 mass[channel] = 0.0
                 if amount and (apart or channel == first + last):
-                    for label in range(out.shape[2]):
-                        out[row, channel * apart, label] += (
-                            amount * terms[own, family, label, SLOPE]
-                        )
+                    sums, slopes = out[row, channel * apart], terms[own, family]
+                    for label in range(len(sums)):
+                        sums[label] += amount * slopes[label, SLOPE]
                     amount = 0.0
             if plan[family, EVENT] == BERNOULLI and present[row, plan[family, FIELD]]:
                 for label in range(out.shape[2]):

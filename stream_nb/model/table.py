@@ -3,7 +3,7 @@
 The array starts with open-addressed slots of four words, so that a feature that one class has
 costs one cache line:
 
-    key | first cell << 16 | number of cells | the only cell, or the sum of positive counts
+    key | first cell << 16 | number of cells | the only cell, or: sum of positive counts | map
 
 A cell is two words: occurrences, and documents << 16 | class. A feature with several cells keeps
 them in class order after the slots, in a block that moves whenever it doubles.
@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 
 from stream_nb.features.batch import Bags
 from stream_nb.features.hashing import family_of
-from stream_nb.jit import Flags, Int32s, Ints, inlined, kernel, prefetch
+from stream_nb.jit import Flags, Int32s, Ints, count_bits, inlined, kernel, prefetch
 
 AHEAD = 12  # how many keys ahead memory is requested
 LOW = 0xFFFF
+_MAPPED = 62  # classes below this have a bit in a slot, which says where their cell is
 _SLOTS, _USED, _TOP, _CELLS = range(4)  # the words of `Table.state`
 _NOWHERE = np.empty(0, np.int64)
 
@@ -122,29 +123,45 @@ def home(key: int, slots: int) -> int:
 
 
 @inlined
+def word(memory: Ints, at: int) -> int:
+    """An unsigned index spares the test for a negative one."""
+    return memory[np.uint64(at)]  # type: ignore[no-any-return]
+
+
+@inlined
 def find(memory: Ints, slots: int, key: int) -> int:
     """The slot of `key`, or the free one where it belongs."""
     slot = home(key, slots)
-    while memory[slot] != key and memory[slot]:
+    while True:
+        # Two slots a turn, the first by arithmetic: mispredicted branches are the main cost.
+        other = word(memory, slot)
+        slot = (slot + 4 * ((other != key) & (other != 0))) & (4 * slots - 1)
+        other = word(memory, slot)
+        if (other == key) | (other == 0):
+            return slot
         slot = (slot + 4) & (4 * slots - 1)
-    return slot
 
 
 @inlined
 def cells_of(memory: Ints, slot: int) -> tuple[int, int]:
     """The start and end of a slot's cells."""
-    first = memory[slot + 1] >> 16 & 0x7FFFFFFFFFFF
-    return first, first + 2 * (memory[slot + 1] & LOW)
+    first = word(memory, slot + 1) >> 16 & 0x7FFFFFFFFFFF
+    return first, first + 2 * (word(memory, slot + 1) & LOW)
 
 
 @inlined
 def look_ahead(memory: Ints, slots: int, keys: Ints, at: int) -> None:
     """Request a coming key's slot, and the cells of a nearer one, whose slot has arrived."""
     if at + 2 * AHEAD < len(keys):
-        prefetch(memory, home(keys[at + 2 * AHEAD], slots))
-        first, end = cells_of(memory, home(keys[at + AHEAD], slots))
+        slot = home(word(keys, at + 2 * AHEAD), slots)
+        prefetch(memory, slot)
+        prefetch(memory, slot + 4)
+        key = word(keys, at + AHEAD)
+        slot = home(key, slots)
+        first, end = cells_of(memory, slot + 4 * (word(memory, slot) != key))
         prefetch(memory, first)
         prefetch(memory, (first + end) >> 1)
+        prefetch(memory, end - 1)
 
 
 @inlined
@@ -152,12 +169,15 @@ def _cell(memory: Ints, state: Ints, slot: int, key: int, label: int) -> int:
     """The cell of `label` in this slot, made if need be; -1 if there is no room."""
     first, end = cells_of(memory, slot)
     size = (end - first) >> 1
-    at, left = first, size
-    while left > 1:
-        half = left >> 1
-        at += 2 * half * (memory[at + 2 * half + 1] & LOW <= label)
-        left -= half
-    if size and memory[at + 1] & LOW == label:
+    earlier = word(memory, slot + 3) & ((1 << min(label, _MAPPED)) - 1) & -(size > 1)
+    at = first + 2 * count_bits(earlier)
+    if label > _MAPPED:
+        left = (end - at) >> 1
+        while left > 1:
+            half = left >> 1
+            at += 2 * half * (word(memory, at + 2 * half + 1) & LOW <= label)
+            left -= half
+    if at < end and word(memory, at + 1) & LOW == label:
         return at
     if not size:
         if state[_USED] * 8 >= state[_SLOTS] * 7:
@@ -165,17 +185,20 @@ def _cell(memory: Ints, state: Ints, slot: int, key: int, label: int) -> int:
         state[_USED] += 1
         memory[slot], first, at = key, slot + 2, slot + 2
     else:
-        at += 2 * (memory[at + 1] & LOW < label)
+        at += 2 * (at < end and memory[at + 1] & LOW < label)
         if size & (size - 1) == 0:
             if state[_TOP] + 4 * size > len(memory):
                 return -1
-            for word in range(2 * size):
-                memory[state[_TOP] + word] = memory[first + word]
-            memory[slot + 2] = max(memory[slot + 2], 0)
+            for index in range(2 * size):
+                memory[state[_TOP] + index] = memory[first + index]
+            if size == 1:
+                memory[slot + 2] = max(memory[slot + 2], 0)
+                memory[slot + 3] = 1 << min(memory[slot + 3] & LOW, _MAPPED)
             at, first = at - first + state[_TOP], state[_TOP]
             state[_TOP] += 4 * size
-        for word in range(first + 2 * size - 1, at - 1, -1):
-            memory[word + 2] = memory[word]
+        for index in range(first + 2 * size - 1, at - 1, -1):
+            memory[index + 2] = memory[index]
+        memory[slot + 3] |= 1 << min(label, _MAPPED)
     memory[slot + 1] = first << 16 | (size + 1)
     memory[at], memory[at + 1] = 0, label
     state[_CELLS] += 1
@@ -184,22 +207,21 @@ def _cell(memory: Ints, state: Ints, slot: int, key: int, label: int) -> int:
 
 @inlined
 def _bump(
-    memory: Ints, state: Ints, totals: Ints, vocabulary: Ints, key: int, label: int,
+    memory: Ints, slots: int, state: Ints, totals: Ints, vocabulary: Ints, key: int, label: int,
     occurrences: int, documents: int,
 ) -> int:  # fmt: skip
-    slot = find(memory, state[_SLOTS], key)
+    slot = find(memory, slots, key)
     at = _cell(memory, state, slot, key, label)
     if at >= 0:
-        family, old, old_documents, total = (
-            family_of(key), memory[at], memory[at + 1] >> 16, memory[slot + 2],
-        )  # fmt: skip
-        gain = max(old + occurrences, 0) - max(old, 0)
-        memory[slot + 2] = total + gain  # an only cell is its own total, and is set next
-        memory[at] = old + occurrences
-        memory[at + 1] += documents << 16
-        totals[label, family, 0] += gain
-        totals[label, family, 1] += max(old_documents + documents, 0) - max(old_documents, 0)
-        if (total > 0) != (memory[slot + 2] > 0):
+        old, packed, total = word(memory, at), word(memory, at + 1), word(memory, slot + 2)
+        family, gain = np.uint64(family_of(key)), max(old + occurrences, 0) - max(old, 0)
+        memory[np.uint64(slot + 2)] = total + gain  # an only cell is its own total, and is set next
+        memory[np.uint64(at)] = old + occurrences
+        memory[np.uint64(at + 1)] = packed + (documents << 16)
+        sums = totals[np.uint64(label), family]
+        sums[0] += gain
+        sums[1] += max((packed >> 16) + documents, 0) - max(packed >> 16, 0)
+        if (total > 0) != (word(memory, slot + 2) > 0):
             vocabulary[family] += 1 if total <= 0 else -1
     return at
 
@@ -210,12 +232,13 @@ def _add_bags(
     counts: Int32s, classes: Int32s, weights: Ints, before: Ints, resume: int,
 ) -> int:  # fmt: skip
     """Returns -1 when done, or the feature to resume at once the table has grown."""
+    slots = state[_SLOTS]
     for row in range(len(classes)):
         label, weight = classes[row] + 0, weights[row]
         for at in range(max(starts[row], resume), starts[row + 1] if weight else 0):
-            look_ahead(memory, state[_SLOTS], keys, at)
-            occurrences = weight * counts[at]
-            cell = _bump(memory, state, totals, vocabulary, keys[at], label, occurrences, weight)
+            look_ahead(memory, slots, keys, at)
+            key, repeats = word(keys, at), weight * counts[np.uint64(at)]
+            cell = _bump(memory, slots, state, totals, vocabulary, key, label, repeats, weight)
             if cell < 0:
                 return at
             if len(before):
@@ -229,8 +252,8 @@ def _add_counts(
     occurrences: Ints, documents: Ints, resume: int,
 ) -> int:  # fmt: skip
     for at in range(resume, len(keys)):
-        key, label = keys[at], classes[at]
-        if _bump(memory, state, totals, vocabulary, key, label, occurrences[at], documents[at]) < 0:
+        cell = keys[at], classes[at], occurrences[at], documents[at]
+        if _bump(memory, state[_SLOTS], state, totals, vocabulary, *cell) < 0:
             return at
     return -1
 
@@ -249,10 +272,11 @@ def _move(old: Ints, old_slots: int, memory: Ints, state: Ints) -> None:
                 room *= 2
             at = state[_TOP]
             state[_TOP] += 2 * room
-        memory[slot], memory[slot + 2] = old[source], old[source + 2]
+        for index in range(4):
+            memory[slot + index] = old[source + index]
         memory[slot + 1] = at << 16 | size
-        for word in range(2 * size):
-            memory[at + word] = old[first + word]
+        for index in range(2 * size):
+            memory[at + index] = old[first + index]
         state[_USED] += 1
         state[_CELLS] += size
 

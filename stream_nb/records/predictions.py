@@ -81,7 +81,7 @@ def _quoted(data: Bytes, start: int, end: int, out: Bytes, to: int) -> int:
         if byte < 32:
             out[to], out[to + 1], out[to + 2], out[to + 3] = 92, ord("u"), 48, 48
             to, byte = _byte(_HEX[byte >> 4] + 0, out, to + 4), _HEX[byte & 15] + 0
-        elif byte == 34 or byte == 92:  # noqa: SIM109
+        elif byte == 34 or byte == 92:
             to = _byte(92, out, to)
         to = _byte(byte, out, to)
     return _byte(34, out, to)

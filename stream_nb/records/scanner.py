@@ -28,7 +28,7 @@ def _peek(data: Bytes, at: int, end: int) -> int:
 @inlined
 def _skip_space(data: Bytes, at: int, end: int) -> int:
     byte = _peek(data, at, end)
-    while byte <= 32 and (byte == 32 or byte == 10 or byte == 13 or byte == 9):  # noqa: SIM109
+    while byte <= 32 and (byte == 32 or byte == 10 or byte == 13 or byte == 9):
         at += 1
         byte = _peek(data, at, end)
     return at

@@ -1,32 +1,20 @@
 """Runs the commands of docs/tutorial-land-use.md as they are written."""
 
 import json
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-PAGE = (Path(__file__).parents[2] / "docs/tutorial-land-use.md").read_text()
-MAKE, COMPARE, STREAM = re.findall(r"```sh\n(.*?)\n```", PAGE, re.DOTALL)
+from tests.support.pages import blocks, shell
 
-
-def shell(commands, folder, **variables):
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = {**os.environ, "PATH": path, **variables}
-    done = subprocess.run(
-        ["sh", "-ec", commands], cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+PAGE = "docs/tutorial-land-use.md"
+MAKE, COMPARE, STREAM = blocks(PAGE, "sh")
 
 
 @pytest.fixture
 def folder(data, tmp_path):
     (tmp_path / "eurosat").symlink_to(data / "eurosat")
-    (tmp_path / "make_land.py").write_text(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
+    (tmp_path / "make_land.py").write_text(blocks(PAGE, "python")[0])
     shell(MAKE, tmp_path)
     return tmp_path
 

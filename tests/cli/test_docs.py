@@ -1,0 +1,63 @@
+"""The README and the pages are run as they are written."""
+
+import json
+import re
+import subprocess
+import sys
+
+from stream_nb.cli import cli
+from tests.cli.terminal import on_terminal, plain
+from tests.support.commands import eventually
+from tests.support.pages import ROOT, blocks, shell
+
+PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+
+
+def test_the_words_tutorial_shows_what_a_person_sees(tmp_path):
+    page = "docs/tutorial-words.md"
+    shell("\n".join(blocks(page, "sh")), tmp_path)
+    models = "stream-nb.msgpack", "days.msgpack"
+    for model, shown in zip(models, blocks(page, "console"), strict=True):
+        typed = re.findall(r"^> (.*)", shown, re.MULTILINE)
+        assert shown in plain(on_terminal("predict", "--model", model, cwd=tmp_path, typed=typed))
+
+
+def test_plain_kafka_python_teaches_and_asks(site):
+    (program,) = blocks("docs/records.md", "python")
+    program = program.replace("localhost:9092", site.bootstrap).replace("stream-nb", site.name)
+    for role in "labeled", "unlabeled", "predictions":
+        site.create(role)
+    client = subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE, text=True)
+    try:
+        eventually(lambda: site.consume("unlabeled"))
+        site.start("run")
+        assert "'id': 'a1', 'label': 'food'" in client.communicate(timeout=120)[0]
+    finally:
+        client.kill()
+
+
+def test_the_readme_streams_and_classifies(bootstrap, name, tmp_path):
+    (commands,) = [block for block in blocks("README.md", "sh") if "stream-nb send" in block]
+    printed = shell(commands, tmp_path, STREAM_NB_BOOTSTRAP=bootstrap, STREAM_NB_NAME=name)
+    assert json.loads(printed.splitlines()[0])["label"] == "food"
+    (program,) = blocks("README.md", "python")
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.stdout == "food\n", done.stderr
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), (page.name, target)
+            if anchor:
+                titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+                assert anchor in [t.lower().replace(" ", "-") for t in titles], (page.name, anchor)
+
+
+def test_the_pages_use_only_options_that_exist():
+    for page in PAGES:
+        for name, rest in re.findall(r"stream-nb (\w+)([^`|\n]*)", page.read_text()):
+            if command := cli.get_command(None, name):
+                known = {option for each in command.params for option in each.opts} | {"--help"}
+                assert set(re.findall(r"--[a-z-]+", rest)) <= known, (page.name, name, rest)
