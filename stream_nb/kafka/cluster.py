@@ -25,6 +25,14 @@ _DEFAULTS = {
 _READ_BYTES = 1 << 18
 
 
+class UnreachableError(OutageError):
+    """No broker answered at all, so the address may be wrong."""
+
+
+class InstanceTakenError(BrokerError):
+    """Something else has joined the group under this replica's name."""
+
+
 @dataclass(frozen=True)
 class Cluster:
     """Where Kafka is. It holds no secret, so it can be sent to workers."""
@@ -43,17 +51,18 @@ class Cluster:
             return networks[-1]
 
         settings = _DEFAULTS | given | options | {"bootstrap_servers": servers}
+        _library_log.failure = None
         try:
             return kind(**settings, kafka_client=network)
         except (errors.KafkaError, ValueError) as error:
-            cause, _library_log.failure = _library_log.failure or error, None
+            cause = _library_log.failure or error
             for each in networks:  # a failed constructor leaves its thread and sockets behind
                 each.close()
             if isinstance(cause, errors.SaslAuthenticationFailedError):
                 raise BrokerError(
                     f"Kafka at {address} refused the login: check --kafka-config"
                 ) from error
-            raise OutageError(
+            raise UnreachableError(
                 f"cannot reach Kafka at {address} ({_one_line(cause)}): check --bootstrap and "
                 "--kafka-config, or start one with 'stream-nb broker'"
             ) from error
@@ -65,7 +74,7 @@ def translated(doing: str) -> Iterator[None]:
     try:
         yield
     except errors.FencedInstanceIdError as error:
-        raise BrokerError(
+        raise InstanceTakenError(
             "another process has taken this one's instance name: give each its own --instance"
         ) from error
     except (errors.AuthorizationError, errors.SaslAuthenticationFailedError) as error:
@@ -121,6 +130,8 @@ class _LibraryLog(logging.Handler):
     failure: object = None
 
     def emit(self, record: logging.LogRecord) -> None:
+        if isinstance(self.failure, errors.SaslAuthenticationFailedError):
+            return  # a later try may fail only because time ran out
         if str(record.msg).startswith("Bootstrap connection to") and isinstance(record.args, tuple):
             self.failure = record.args[1]
 

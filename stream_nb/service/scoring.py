@@ -1,10 +1,12 @@
 """The scoring loop. Replicas share the unlabeled topic through a consumer group."""
 
+import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from stream_nb.errors import OutageError, StreamNBError
+from stream_nb.kafka.cluster import InstanceTakenError
 from stream_nb.kafka.reader import GroupReader
 from stream_nb.kafka.topics import REJECTED, Topic, Topics
 from stream_nb.kafka.writer import Writer
@@ -15,6 +17,8 @@ from stream_nb.service.transactions import ModelChangedError, Shift
 # Brokers look for expired transactions every 10 s, so readers wait for a dead one 14 s at most.
 TRANSACTION_TIMEOUT = 4.0
 _JOIN_PATIENCE = 60.0
+_TAKEN_AGAIN, _FAILED_AGAIN = 60.0, 10.0  # seconds within which a second time is no accident
+_TIME_TO_HEAR = 2.0  # for a rival to join, and a heartbeat to say so
 
 
 class Scoring(Loop):
@@ -32,8 +36,20 @@ class Scoring(Loop):
         self._format = format  # known only once a snapshot has been loaded
         self._instance = instance
         self._goal: dict[int, int] | None = None  # the ends that were seen at the start
+        self._taken_at = self._failed_at = -math.inf
 
     def attempt(self) -> None:
+        """Take the name back once: a join of our own that the network held up also takes it."""
+        try:
+            self._work()
+        except InstanceTakenError as error:
+            before, self._taken_at = self._taken_at, self.status.clock()
+            if self._taken_at - before < _TAKEN_AGAIN:
+                raise
+            self.stop.wait(CHECK_EVERY)  # any other late joins arrive meanwhile
+            raise OutageError(f"something else has joined as {self._instance}") from error
+
+    def _work(self) -> None:
         names, cluster = self.settings.names, self.settings.cluster
         with Topics(cluster) as topics:
             source = topics.ensure(names.unlabeled)
@@ -53,11 +69,18 @@ class Scoring(Loop):
                     except ModelChangedError:
                         continue
                     except OutageError:
-                        reader.check_fencing()
+                        self._look_for_rival(reader)
                         raise
                     reader.leave()
                     topics.await_markers(writer.ends)
                     return
+
+    def _look_for_rival(self, reader: GroupReader) -> None:
+        """A rival fences our writer before our reader, so both could start afresh for ever."""
+        if self.status.clock() - self._failed_at < _FAILED_AGAIN:
+            self.stop.wait(_TIME_TO_HEAR)
+        self._failed_at = self.status.clock()
+        reader.check_fencing()
 
     def _await_model(self, topics: Topics, source: Topic) -> bool:
         """Committed predictions are permanent, so none is made from a part of the model."""

@@ -2,10 +2,12 @@
 
 import logging
 import threading
+import time
 from contextlib import ExitStack
 from typing import Self
 
-from stream_nb.errors import BrokerError, StreamNBError
+from stream_nb.errors import BrokerError, OutageError, StreamNBError
+from stream_nb.kafka.cluster import UnreachableError
 from stream_nb.kafka.topics import Topics
 from stream_nb.service import instance
 from stream_nb.service.keeping import Checkpoints, Follower
@@ -15,6 +17,7 @@ from stream_nb.service.scoring import Scoring
 from stream_nb.service.warmup import warm_up
 
 _REPORT_EVERY = 30.0
+_START_PATIENCE = 60.0
 _GRACE = 20.0  # seconds for a loop to end, which it may not in an outage
 
 log = logging.getLogger(__name__)
@@ -31,12 +34,7 @@ class Service:
     def __enter__(self) -> Self:
         settings = self._settings
         with ExitStack() as resources:
-            self._keeper: Checkpoints | Follower
-            if settings.only == "score":
-                with Topics(settings.cluster):
-                    self._keeper = Follower(settings)
-            else:
-                self._keeper = Checkpoints(settings, resources)
+            self._keeper = self._take_snapshot(resources)
             self.status = self._keeper.status
             self._loops: list[Loop] = []
             if isinstance(self._keeper, Checkpoints):
@@ -91,6 +89,23 @@ class Service:
         self._report()
         if self.status.halted and self._settings.until_idle:
             raise StreamNBError(self.status.halted)
+
+    def _take_snapshot(self, resources: ExitStack) -> Checkpoints | Follower:
+        """A cluster that answers at all gets time to replace a broker that it has lost."""
+        settings, deadline = self._settings, time.monotonic() + _START_PATIENCE
+        if settings.only == "score":
+            with Topics(settings.cluster):
+                return Follower(settings)
+        while True:
+            try:
+                return Checkpoints(settings, resources)
+            except OutageError as error:
+                resources.close()
+                if isinstance(error, UnreachableError) or time.monotonic() > deadline:
+                    raise
+                log.warning("the start is interrupted, and will be tried again: %s", error)
+                if self.stop.wait(1):
+                    raise
 
     def _guard(self, loop: Loop) -> None:
         try:
