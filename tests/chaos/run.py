@@ -63,8 +63,8 @@ class _Run:
                 series = [
                     pool.submit(self._strike, *each, enough)
                     for each in (
-                        (faults.OF_REPLICAS, self._replicas, all),
-                        (faults.OF_CLUSTER, self._cluster, any),
+                        (faults.OF_REPLICAS, self._replicas, all, 1),
+                        (faults.OF_CLUSTER, self._cluster, any, 6),
                     )
                 ]
                 self._jobs = [*series, pool.submit(audit.follow, self._stop)]
@@ -81,13 +81,13 @@ class _Run:
         self._jobs[-1].result()
         return self._report(ends)
 
-    def _strike(self, kinds, target, whose, enough):
+    def _strike(self, kinds, target, whose, longest_rest, enough):
         """Strike only once `all` or `any` replicas have committed since the last fault ended."""
         random, kinds = Random(f"{self._seed} {kinds[0].__name__}"), list(kinds)
         self._await_work(all)
         while True:
             for fault in kinds:
-                time.sleep(random.uniform(0, 2))
+                time.sleep(random.uniform(0, longest_rest))
                 if enough() or self._stop.is_set():
                     return
                 self._struck.append(name := fault.__name__.replace("_", " "))
