@@ -1,6 +1,8 @@
 """Fixtures for every test: a broker, a name of one's own on it, and the public data."""
 
 import os
+import subprocess
+import sys
 import uuid
 from contextlib import closing
 
@@ -25,6 +27,12 @@ def pytest_configure(config):
     for variable in set(os.environ) - TEST_SETTINGS:
         if variable.startswith("STREAM_NB_"):
             del os.environ[variable]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _kernels():
+    """Compile once, so that no test's wait or output depends on which test ran first."""
+    subprocess.run([sys.executable, "-m", "stream_nb.service.warmup"], check=True)
 
 
 def docker_answers():

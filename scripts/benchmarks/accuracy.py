@@ -1,7 +1,4 @@
-"""Accuracy and calibration on the public data sets, beside a linear SVM.
-
-Run it alone as `python -m scripts.benchmarks.accuracy DATA [NAME...]`.
-"""
+"""Accuracy and calibration on the public data sets, beside a linear SVM."""
 
 import itertools
 import warnings

@@ -37,7 +37,8 @@ def parse(cells: Cells, columns: range, problem: int = problems.NOT_NUMBER) -> F
     for index in np.flatnonzero(bad.any(axis=1)).tolist():
         cells.reject(bad[index], problem, columns[index])
     table[bad] = np.nan
-    return np.add(table.T, 0.0, order="C")  # adding zero turns -0.0 into 0.0
+    table += 0.0  # turns -0.0 into 0.0
+    return table.T.copy()
 
 
 def featurise(numbers: Floats, family: int, mask: int) -> Bags:

@@ -8,7 +8,7 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 from stream_nb.errors import InputError
 from stream_nb.evaluation import examples
 from stream_nb.model.model import Model
-from stream_nb.records.labeled import LabeledReader
+from stream_nb.records import strict
 from stream_nb.settings import EVENT_MODELS, Rules, Schema, Scoring
 from tests.evaluation.helpers import batches, evaluated, noisy, records
 
@@ -17,11 +17,12 @@ FRUIT = records(("apple", "food"), ("pear", "food"), ("linux", "IT"))
 
 def test_figures_equal_those_computed_from_each_prediction():
     train, test = noisy(400), noisy(300, seed=1)
-    reader, model = LabeledReader(Schema(), Rules()), Model(Schema())
-    for lessons in examples.read(batches(train), reader):
+    model = Model(Schema())
+    for _, _, lessons in strict.lessons(batches(train)(), Schema(), Rules()):
         model.learn(lessons)
     model.reweigh()
-    scores = model.predict(next(examples.read(batches(test, 300), reader)).features)
+    ((_, _, asked),) = strict.lessons(batches(test, 300)(), Schema(), Rules())
+    scores = model.predict(asked.features)
     truth, guesses = np.array([r["label"] for r in test]), np.array(scores.classes)[scores.best]
     stated, edges = scores.probabilities.max(axis=1), np.linspace(0, 1, 16)
     gaps = np.histogram(stated, edges, weights=(truth == guesses) - stated)[0]
