@@ -1,6 +1,5 @@
 """`trap.py SIGNAL STEP ARGUMENT...` is `stream-nb ARGUMENT...`, struck once just before a step."""
 
-import os
 import signal
 import sys
 
@@ -18,7 +17,7 @@ def set_trap(name, step):
         writer.flush()  # what came before the step has reached the broker
         if step == "committed":
             real(writer)
-        os.kill(os.getpid(), signal.Signals[name])
+        signal.raise_signal(signal.Signals[name])  # at this thread, which then goes no further
         real(writer, *arguments)
 
     setattr(Writer, method, trapped)
