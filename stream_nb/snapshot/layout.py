@@ -1,5 +1,6 @@
 """The snapshot format: one msgpack map, described in docs/snapshots.md."""
 
+import itertools
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -30,6 +31,7 @@ VERSION = 1
 
 _OPENING = b"\x85" + b"".join(map(msgpack.packb, ("format", "stream-nb", "version")))
 _CLOSING = msgpack.packb("crc32c") + b"\xce"  # then four bytes
+_MOST = 2**61  # a sum that overflowed would be a negative index in a kernel
 _PIECE = 1 << 18  # values packed at once; other threads wait for no more than that
 
 log = logging.getLogger(__name__)
@@ -89,6 +91,7 @@ def decode(data: bytes) -> Snapshot:
         if header.featuriser != features.VERSION:
             raise SnapshotError("has features from a newer stream-nb: upgrade to open it")
         contents = _contents(header, stored)
+        _check_offsets(header.origin)
     except (msgspec.MsgspecError, ValueError, KeyError, OverflowError, RecursionError) as error:
         raise SnapshotError(f"is damaged: {error}") from error
     if header.unicode != unicode.VERSION:
@@ -96,7 +99,7 @@ def decode(data: bytes) -> Snapshot:
             "the snapshot was made with Unicode %s and this Python has %s; letters added between "
             "the two give other features", header.unicode, unicode.VERSION,
         )  # fmt: skip
-    return Snapshot(contents, header.rules, header.origin, header.weights, header.python)
+    return Snapshot(contents, header.rules, header.origin, _weights(header), header.python)
 
 
 def _pieces(snapshot: Snapshot) -> Iterator[bytes]:
@@ -139,6 +142,9 @@ def _contents(header: _Header, stored: _Stored) -> Contents:
         cells = Counts(*(array(f"{name}.{column}") for column in Counts._fields))
         _expect(len({len(column) for column in cells}) == 1, name)
         _expect(_are_keys(cells.keys, families) and _within(cells.classes, 0, classes), name)
+        _expect(
+            _total(cells.occurrences) < _MOST and _within(cells.documents, -(2**47), 2**47), name
+        )
         return cells
 
     schema = header.schema
@@ -156,11 +162,31 @@ def _contents(header: _Header, stored: _Stored) -> Contents:
     _expect(not (np.abs(values) > limits.NUMBER).any() and _are_keys(identities, 1), "sample")
     present = array("sample.present", len(identities), fields) != 0
     sampled = Features(Bags(starts, keys, repeats.astype(np.int32)), values, present)
+    sizes, copies = array("sizes", classes, 1 + fields), counts("copies", 1)
+    _expect(_total(sizes) + _total(copies.occurrences) * repeats.max(initial=1) < _MOST, "sizes")
     return Contents(
-        schema, header.records, header.classes, array("sizes", classes, 1 + fields),
+        schema, header.records, header.classes, sizes,
         array("moments", classes, numbers, moments.DIGITS), counts("counts", families),
-        Entries(identities, sampled, counts("copies", 1), header.ceiling),
+        Entries(identities, sampled, copies, header.ceiling),
     )  # fmt: skip
+
+
+def _check_offsets(origin: Origin) -> None:
+    for partition, ranges in origin.offsets.items():
+        edges = [0, *itertools.chain.from_iterable(ranges), _MOST]
+        _expect(0 <= partition < 2**31 and edges == sorted(edges), "offsets")
+
+
+def _weights(header: _Header) -> Weights | None:
+    """Weights follow from the counts, so impossible ones are dropped, to be fitted afresh."""
+    if not (weights := header.weights) or not 0 <= weights.records <= header.records:
+        return None
+    values = *(weights.channels or ()), *weights.biases.values()
+    return weights if all(abs(value) < _MOST for value in values) else None
+
+
+def _total(values: NDArray[np.int64]) -> float:
+    return float(np.abs(values, dtype=np.float64).sum())
 
 
 def _are_keys(keys: NDArray[np.int64], families: int) -> bool:

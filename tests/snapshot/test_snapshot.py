@@ -170,7 +170,7 @@ def test_saving_keeps_the_files_permissions(path, small):
 
 def test_a_snapshot_above_100_mib_comes_back(path, small):
     cells = np.arange(4_300_000)
-    counts = Counts(cells | 1 << HASH_BITS, cells * 0, cells + 2**40, cells + 2**33)
+    counts = Counts(cells | 1 << HASH_BITS, cells * 0, cells + 2**34, cells + 2**33)
     contents = small.contents._replace(counts=counts)
     save(path, Snapshot(contents))
     assert path.stat().st_size > 100 << 20

@@ -1,0 +1,1 @@
+"""Seeded fuzzers for the two readers whose input reaches compiled code."""

@@ -1,0 +1,113 @@
+"""Damaged snapshots with sound checksums. One that opens must then do all that a model does."""
+
+import functools
+import json
+import math
+from random import Random
+
+import msgpack
+import numpy as np
+from crc32c import crc32c
+
+from stream_nb.errors import SnapshotError, UsageError
+from stream_nb.model.model import Model
+from stream_nb.records.labeled import LabeledReader
+from stream_nb.records.unlabeled import Answerer
+from stream_nb.records.values import Values
+from stream_nb.service.counting import bridge_gaps
+from stream_nb.service.replay import spans_of
+from stream_nb.settings import EVENT_MODELS, Answering, Rules, Scoring
+from stream_nb.snapshot import Origin, Snapshot, layout
+from tests.fuzz.mutation import SCHEMAS, mutate, record
+
+INTEGERS = (0, 1, -1, 2, 7, 255, 65_536, 2**31, -(2**31), 2**47, 2**56, 2**62, 2**63 - 1, -(2**63))
+VALUES = (
+    *INTEGERS, 2**64 - 1, 0.5, -1e308, 1e308, 5e-324, math.inf, -math.inf, math.nan, None, True,
+    "", "a", "text", "image", "number", "bernoulli", "x" * 2000, b"", [], {}, [[]], [[5, 2]],
+)  # fmt: skip
+
+
+def case(random):
+    data = _damaged(random, _sound(random.choice(SCHEMAS), random.choice([0, 5, 5, 90])))
+    try:
+        snapshot = layout.decode(data[:-4] + crc32c(data[:-12]).to_bytes(4))
+    except SnapshotError:
+        yield "refused"
+        return
+    scoring = random.choice([Scoring(), Scoring(random.choice(EVENT_MODELS))])
+    model, values = snapshot.model(scoring), _records(random, 6)
+    answerer = Answerer(model.schema, Answering(top=2, explain=random.random() < 0.2))
+    _predict(model, answerer, values)
+    try:
+        model.learn(LabeledReader(model.schema, snapshot.rules)(values).lessons)
+    except UsageError:
+        assert snapshot.rules.label in model.schema.names
+    model.reweigh()
+    _predict(model, answerer, values)
+    origin = bridge_gaps(snapshot.origin, {0: 0, 1: 0, 2: 0}, accept_gap=True)
+    origin = origin.extended(0, origin.position(0), origin.position(0) + 1)
+    assert all(p >= 0 and start >= 0 for p, start, _ in spans_of(origin))
+    saved = Snapshot(model.contents(), snapshot.rules, origin, model.weights, snapshot.python)
+    b"".join(layout.encode(saved))
+    model.digest()
+    yield "opened"
+
+
+def _predict(model, answerer, values):
+    for _, scored in answerer(model, values):
+        for line in filter(None, answerer.write(scored).tolist()):
+            assert 0 <= json.loads(line).get("probability", 0) <= 1
+        assert np.isfinite(scored.scores.probabilities).all()
+
+
+def _records(random, count):
+    return Values.of([json.dumps(record(random)).encode() for _ in range(count)])
+
+
+@functools.cache
+def _sound(schema, records):
+    model = Model(schema)
+    model.learn(LabeledReader(schema, Rules())(_records(Random(records), records)).lessons)
+    model.reweigh()
+    origin = Origin("topic", "id", {0: ((0, 3), (5, 9)), 1: ((0, 0),)})
+    rules = Rules(classes=("1", "a", "b", "词"))
+    return b"".join(layout.encode(Snapshot(model.contents(), rules, origin, model.weights)))
+
+
+def _damaged(random, data):
+    way = random.randrange(5)
+    if way == 0:
+        return mutate(random, data[:-12]) + data[-12:]
+    stored = msgpack.unpackb(data)
+    del stored["crc32c"]
+    for _ in range(random.choice([1, 1, 2])):
+        if way == 1:
+            _change_tree(random, stored["arrays"])
+        elif way == 2:
+            _change_tree(random, stored["header"])
+        else:
+            _change_array(random, random.choice(list(stored["arrays"].values())))
+    return b"\x85" + msgpack.packb(stored)[1:] + data[-12:]
+
+
+def _change_tree(random, node):
+    key = random.choice(list(node) if isinstance(node, dict) else range(len(node)))
+    if isinstance(node[key], list | dict) and node[key] and random.random() < 0.85:
+        _change_tree(random, node[key])
+    elif random.random() < 0.1:
+        del node[key]
+    elif random.random() < 0.2 and isinstance(node, list):
+        node.append(node[key])
+    else:
+        alike = [value for value in VALUES if type(value) is type(node[key])]
+        node[key] = msgpack.unpackb(msgpack.packb(random.choice(random.choice([alike, VALUES]))))
+
+
+def _change_array(random, pieces):
+    for piece in pieces[:1]:
+        array = np.frombuffer(piece[1], piece[0]).astype("<i8")
+        at = random.randrange(len(array))
+        span = slice(at, at + random.choice([1, 1, 1, 50, len(array)]))
+        near = int(array[at]) ^ 1 << random.randrange(63)
+        array[span] = random.choice([random.choice(INTEGERS), random.choice(array), near])
+        piece[:] = "<i8", array.tobytes()

@@ -1,0 +1,48 @@
+"""Snapshots like those with which the fuzzer has broken a model."""
+
+import math
+
+import pytest
+
+from stream_nb.errors import SnapshotError
+from stream_nb.model.model import Model
+from stream_nb.model.weighting import Weights
+from stream_nb.records.labeled import LabeledReader
+from stream_nb.records.values import Values
+from stream_nb.settings import Rules, Schema, Scoring
+from stream_nb.snapshot import Origin, Snapshot, layout
+
+
+@pytest.fixture
+def contents():
+    model, values = Model(Schema()), Values.of([b'{"text": "a b", "label": "c"}'])
+    model.learn(LabeledReader(Schema(), Rules())(values).lessons)
+    return model.contents()
+
+
+def reopened(contents, **parts):
+    return layout.decode(b"".join(layout.encode(Snapshot(contents, **parts))))
+
+
+@pytest.mark.parametrize(
+    "offsets", [{-1: ((0, 1),)}, {0: ((-1, 1),)}, {0: ((5, 2),)}, {0: ((0, 5), (3, 9))}]
+)
+def test_impossible_offsets_are_refused(contents, offsets):
+    with pytest.raises(SnapshotError, match="offsets out of range"):
+        reopened(contents, origin=Origin(offsets=offsets))
+
+
+def test_counts_whose_sum_would_overflow_are_refused(contents):
+    contents.counts.occurrences[:] = 2**60
+    with pytest.raises(SnapshotError, match="counts out of range"):
+        reopened(contents)
+
+
+@pytest.mark.parametrize(
+    "change", [{"channels": [math.nan]}, {"biases": {"c": 1e308}}, {"records": 2}]
+)
+def test_impossible_weights_are_dropped_and_the_counts_kept(contents, change):
+    sound = Weights(Scoring(), 1, [0.5], {"c": 0.0})
+    assert reopened(contents, weights=sound).weights == sound
+    opened = reopened(contents, weights=sound._replace(**change))
+    assert (opened.weights, opened.contents.digest()) == (None, contents.digest())

@@ -1,0 +1,21 @@
+import json
+import subprocess
+import sys
+
+
+def fuzz(pytestconfig, reader, cases):
+    line = [sys.executable, "-m", "tests.fuzz", reader, "--cases", str(cases)]
+    done = subprocess.run(line, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_a_damaged_batch_is_read_within_bounds_or_rejected(pytestconfig):
+    counts = fuzz(pytestconfig, "batches", 1000)
+    assert counts["fetches refused"] > 20
+    assert min(counts["records learned"], counts["records rejected"], counts["predictions"]) > 1000
+
+
+def test_a_damaged_snapshot_is_refused_or_goes_on_working(pytestconfig):
+    counts = fuzz(pytestconfig, "snapshots", 600)
+    assert min(counts["refused"], counts["opened"]) > 100
