@@ -16,6 +16,7 @@ from stream_nb.records.values import Values
 
 _HEADER = struct.Struct(">qiibIhiqqqhii")
 _FRAMING = 24  # at most this many bytes of lengths and deltas for each record
+_USUAL_BYTES = 4 << 20  # a topic may allow more than a broker takes in one request
 
 
 class Outgoing(NamedTuple):
@@ -78,7 +79,9 @@ class Batch:
 def pack(topic: Topic, partition: int, records: Outgoing) -> list[Batch]:
     """Batches within the topic's limit, for records of which none is `too_large`."""
     batches: list[Batch] = []
-    first, room = 0, min(topic.batch_bytes, wire.HEADER + int(records.sizes().sum()))
+    sizes, first = records.sizes(), 0
+    wanted = min(sizes.sum(), sizes.max(initial=_USUAL_BYTES))
+    room = min(topic.batch_bytes, wire.HEADER + int(wanted))
     while first < records.values.records:
         out = np.empty(room, np.uint8)
         after, size = wire.pack_records(

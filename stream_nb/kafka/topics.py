@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
 
+from stream_nb import limits
 from stream_nb.errors import BrokerError
 from stream_nb.kafka.cluster import Cluster, translated
 
@@ -26,6 +27,7 @@ class Topic(NamedTuple):
     id: str
     partitions: int
     batch_bytes: int = _STOCK_BATCH_BYTES  # the largest batch that it accepts
+    compacted: bool = False  # it then refuses a record with no key
 
 
 class Topics:
@@ -51,8 +53,12 @@ class Topics:
     def ensure(self, name: str, settings: dict[str, str] | None = None) -> Topic:
         """Find the topic, or else make it with `settings`."""
         topic = self.find(name) or self._create(name, settings or {})
-        limit = self._settings(name).get("max.message.bytes", _STOCK_BATCH_BYTES)
-        return topic._replace(batch_bytes=int(limit))
+        found = self._settings(name)
+        limit = min(int(found.get("max.message.bytes", _STOCK_BATCH_BYTES)), limits.BATCH_BYTES)
+        if found.get("compression.type", "producer") not in ("producer", "uncompressed"):
+            limit -= limit // 32 + 64  # the broker checks again after compressing, and noise grows
+        compacted = "compact" in found.get("cleanup.policy", "")
+        return topic._replace(batch_bytes=limit, compacted=compacted)
 
     def warn_of_loss(self, labeled: str) -> None:
         settings = LABELED | self._settings(labeled)

@@ -16,9 +16,7 @@ def pack_rejections(
     topic: Topic, source: str, records: Records, found: Int32s, message: Callable[[int], str]
 ) -> list[Batch]:
     """`records` all have a problem in `found`. One too large for the topic goes with no bytes."""
-    partitions, offsets = records.places.tolist()
-    name = source.encode()
-    keys = Values.of([b"%s:%d:%d" % (name, *at) for at in zip(partitions, offsets, strict=True)])
+    keys = Values.of(_places(source, records))
     kinds, which = np.unique(found, return_inverse=True)
     reasons = [
         [("reason", message(kind)), ("code", problems.reason(kind))] for kind in kinds.tolist()
@@ -32,3 +30,17 @@ def pack_rejections(
     whole.values.ends[large] = starts[large]
     fitting = whole._replace(headers=headers.take(which + len(kinds) * large))
     return pack_beside(topic, records.places[0], fitting)
+
+
+def answer_keys(topic: Topic, source: str, records: Records) -> Values:
+    """The records' own keys. Where the topic insists on one, a rejection's key fills in."""
+    keys = records.keys
+    if not topic.compacted or (keys.ends >= keys.starts).all():
+        return keys
+    choices = zip(keys.tolist(), _places(source, records), keys.ends < keys.starts, strict=True)
+    return Values.of([place if null else own for own, place, null in choices])
+
+
+def _places(source: str, records: Records) -> list[bytes]:
+    name = source.encode()
+    return [b"%s:%d:%d" % (name, *at) for at in zip(*records.places.tolist(), strict=True)]

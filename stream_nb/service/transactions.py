@@ -14,7 +14,7 @@ from stream_nb.kafka.topics import Topic
 from stream_nb.kafka.writer import Writer
 from stream_nb.records.unlabeled import Answerer
 from stream_nb.service.loop import Loop
-from stream_nb.service.rejections import pack_rejections
+from stream_nb.service.rejections import answer_keys, pack_rejections
 
 _LONGEST_GATHERING = 0.1
 
@@ -84,9 +84,8 @@ class Shift:
             if not scored.scores.classes:
                 raise ModelChangedError
             found, best = scored.cells.problems, scored.scores.best
-            answers = Outgoing(
-                records.keys, self._answerer.write(scored, records.places), records.headers
-            )
+            keys = answer_keys(self._predictions, self._source, records)
+            answers = Outgoing(keys, self._answerer.write(scored, records.places), records.headers)
             scored.cells.reject(answers.too_large(self._predictions), problems.ANSWER_TOO_LARGE, 0)
             partitions, timestamps = records.places[0], records.timestamps
             if (bad := found != 0).any():
