@@ -101,6 +101,9 @@ class _Network(KafkaNetClient):  # type: ignore[misc]
 
     def __init__(self, **settings: object) -> None:
         super().__init__(**settings)
+        # Else a deleted topic comes back with the broker's retention. The clients' own option
+        # of this name is never passed on.
+        self.cluster.config["allow_auto_create_topics"] = False
         build = self._manager._build_transport
 
         async def build_transport(*args: object, **options: object) -> Any:
@@ -121,7 +124,8 @@ def _receive(socket: Any) -> tuple[bytes, Exception | None]:
         problem = None
     except (OSError, AttributeError) as error:  # the latter when the transport has been closed
         problem = errors.KafkaConnectionError(error)
-    return b"".join(pieces), problem
+    # The library drops bytes that come with an error, such as why a login was refused.
+    return b"".join(pieces), None if pieces else problem
 
 
 class _LibraryLog(logging.Handler):
