@@ -16,6 +16,7 @@ from stream_nb.service.rejections import pack_rejections
 from stream_nb.service.status import Status
 
 _EXAMPLES = 100
+_IDENTIFY_EVERY = 0.1  # seconds; less than it takes to delete, make and fill a topic
 
 log = logging.getLogger(__name__)
 
@@ -49,11 +50,15 @@ class Learning(Loop):
         positions = {index: ledger.origin.position(index) for index in range(topic.partitions)}
         due, writer = Every(CHECK_EVERY, status.clock), None
         due.postpone()
+        identify = Every(_IDENTIFY_EVERY, status.clock)
         with ExitStack() as clients:
             reader = clients.enter_context(Reader(cluster, topic.name, positions))
             self._take_stock()
             while not self._done():
                 for records in reader.poll(0.2):
+                    # Fetches go by name, so these could be from a topic that was made again.
+                    if identify() and topics.find(topic.name) != topic:
+                        return
                     step = ledger.read(records)
                     if step.problems.any():
                         writer = writer or clients.enter_context(Writer(cluster))
