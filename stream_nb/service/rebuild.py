@@ -96,7 +96,7 @@ class Rebuild:
             raise _kept(f"it was learned from another topic, with id {known.topic_id}")
         if known and not origin.covers(known):
             raise _kept("the log has a gap, and no longer holds all that it has learned")
-        bridge_gaps(Origin(topic.name), starts, self.accept_gap or self.force)
+        bridge_gaps(known or Origin(topic.name), starts, self.accept_gap or self.force)
         return origin
 
     def _find(self, topics: Topics) -> Topic:

@@ -2,7 +2,7 @@
 
 import multiprocessing
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -68,6 +68,7 @@ class Recount:
 class Workers:
     executor: Executor | None = None  # None counts in this process
     shares: int = 1
+    failures: tuple[type[BaseException], ...] = ()  # how the executor says that it has given up
 
     def count(self, recount: Recount, spans: list[Span], progress: Progress) -> Model:
         if self.executor is None:
@@ -83,6 +84,10 @@ class Workers:
                 progress(sizes.pop(future))
         except BrokenProcessPool as error:
             raise StreamNBError("a worker died, perhaps for lack of memory: try fewer") from error
+        except self.failures as error:
+            raise StreamNBError(
+                f"the Dask cluster could not count a share ({type(error).__name__}): see its log"
+            ) from error
         return model
 
 
@@ -99,7 +104,10 @@ def hire(workers: int | None, scheduler: str | None) -> Iterator[Workers]:
             if not threads:
                 raise StreamNBError(f"the Dask scheduler at {scheduler} has no workers")
             # Two shares for each thread, so that a lost worker's part spreads over the others.
-            yield Workers(client.get_executor(pure=False, retries=2), workers or 2 * threads)
+            executor = client.get_executor(pure=False, retries=2)
+            yield Workers(
+                executor, workers or 2 * threads, (distributed.KilledWorker, CancelledError)
+            )
     elif workers and workers > 1:
         with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
             yield Workers(pool, workers)
