@@ -1,0 +1,66 @@
+# Prometheus rules, for a scrape job named stream-nb.
+groups:
+  - name: stream-nb
+    rules:
+      - alert: StreamNBDown
+        expr: up{job="stream-nb"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus cannot scrape stream-nb.
+
+      - alert: StreamNBHalted
+        expr: stream_nb_halted == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Learning has halted at a record; the log says which option lets it on.
+
+      - alert: StreamNBStuck
+        expr: stream_nb_loop_stuck == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A loop has stopped turning.
+
+      - alert: StreamNBKafkaOutage
+        expr: stream_nb_kafka_outage == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A loop cannot reach Kafka.
+
+      - alert: StreamNBLag
+        expr: sum without (partition) (stream_nb_lag_records) > 10000
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than 10,000 records have been waiting for ten minutes.
+
+      - alert: StreamNBDrift
+        expr: stream_nb_drifting == 1
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Accuracy, or one class's recall, fell clearly below its past.
+
+      - alert: StreamNBRejections
+        expr: sum without (reason) (rate(stream_nb_records_rejected_total[5m])) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Records are being rejected; the rejected topic says why.
+
+      - alert: StreamNBAborts
+        expr: increase(stream_nb_transaction_aborts_total[10m]) > 5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Transactions keep being given up.
+
+      - alert: StreamNBSnapshotStale
+        expr: stream_nb_snapshot_age_seconds > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The snapshot is over ten minutes behind the model.

@@ -1,0 +1,103 @@
+# promtool test rules: each alert is quiet at first, then fires.
+rule_files: [../../deploy/alerts.yaml]
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="stream-nb"}', values: 1x9 0x30}
+    alert_rule_test:
+      - {alertname: StreamNBDown, eval_time: 11m, exp_alerts: []}
+      - alertname: StreamNBDown
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: stream-nb}
+            exp_annotations:
+              summary: Prometheus cannot scrape stream-nb.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_halted', values: 0x9 1x30}
+    alert_rule_test:
+      - {alertname: StreamNBHalted, eval_time: 9m, exp_alerts: []}
+      - alertname: StreamNBHalted
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Learning has halted at a record; the log says which option lets it on.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_loop_stuck', values: 0x9 1x30}
+    alert_rule_test:
+      - {alertname: StreamNBStuck, eval_time: 9m, exp_alerts: []}
+      - alertname: StreamNBStuck
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A loop has stopped turning.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_kafka_outage', values: 0x9 1x30}
+    alert_rule_test:
+      - {alertname: StreamNBKafkaOutage, eval_time: 11m, exp_alerts: []}
+      - alertname: StreamNBKafkaOutage
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A loop cannot reach Kafka.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_lag_records{stream="labeled", partition="0"}', values: 0x9 6000x30}
+      - {series: 'stream_nb_lag_records{stream="labeled", partition="1"}', values: 0x9 6000x30}
+    alert_rule_test:
+      - {alertname: StreamNBLag, eval_time: 19m, exp_alerts: []}
+      - alertname: StreamNBLag
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, stream: labeled}
+            exp_annotations:
+              summary: More than 10,000 records have been waiting for ten minutes.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_drifting', values: 0x9 1x14 0x9}
+    alert_rule_test:
+      - {alertname: StreamNBDrift, eval_time: 9m, exp_alerts: []}
+      - alertname: StreamNBDrift
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Accuracy, or one class's recall, fell clearly below its past.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_records_rejected_total{reason="not_json"}', values: 0+6x9 600+600x30}
+    alert_rule_test:
+      - {alertname: StreamNBRejections, eval_time: 15m, exp_alerts: []}
+      - alertname: StreamNBRejections
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Records are being rejected; the rejected topic says why.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_transaction_aborts_total', values: 0x9 3+3x30}
+    alert_rule_test:
+      - {alertname: StreamNBAborts, eval_time: 12m, exp_alerts: []}
+      - alertname: StreamNBAborts
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Transactions keep being given up.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_snapshot_age_seconds', values: 30x9 90+60x30}
+    alert_rule_test:
+      - {alertname: StreamNBSnapshotStale, eval_time: 20m, exp_alerts: []}
+      - alertname: StreamNBSnapshotStale
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: The snapshot is over ten minutes behind the model.

@@ -1,0 +1,47 @@
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import kubernetes_validate
+import yaml
+
+from tests.support.programs import need_program
+
+HERE = Path(__file__).parent
+DEPLOY = HERE.parents[1] / "deploy"
+
+
+def run(program, *arguments, **variables):
+    command = [need_program(program), *arguments]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+
+def test_every_alert_is_quiet_at_first_and_then_fires():
+    done = run("promtool", "test", "rules", HERE / "alert-cases.yaml")
+    assert done.returncode == 0, done.stdout + done.stderr
+    rules = yaml.safe_load((DEPLOY / "alerts.yaml").read_text())["groups"][0]["rules"]
+    cases = yaml.safe_load((HERE / "alert-cases.yaml").read_text())["tests"]
+    tested = {case["alert_rule_test"][-1]["alertname"] for case in cases}
+    assert tested == {rule["alert"] for rule in rules}
+
+
+def test_compose_needs_a_token_and_publishes_only_on_loopback():
+    arguments = "-f", DEPLOY / "compose.yaml", "config", "--format", "json"
+    assert "STREAM_NB_HTTP_TOKEN" in run("docker-compose", *arguments).stderr
+    done = run("docker-compose", *arguments, STREAM_NB_HTTP_TOKEN="secret")
+    services = json.loads(done.stdout)["services"]
+    assert {port["host_ip"] for each in services.values() for port in each["ports"]} == {
+        "127.0.0.1"
+    }
+    build = services["stream-nb"]["build"]
+    assert Path(build["context"], build["dockerfile"]).is_file()
+
+
+def test_manifests_fit_the_kubernetes_schema_and_name_each_replica():
+    documents = list(yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text()))
+    for document in documents:
+        kubernetes_validate.validate(document, "1.35", strict=True)
+    [container] = documents[0]["spec"]["template"]["spec"]["containers"]
+    sources = {variable["name"]: variable.get("valueFrom") for variable in container["env"]}
+    assert sources["STREAM_NB_INSTANCE"] == {"fieldRef": {"fieldPath": "metadata.name"}}

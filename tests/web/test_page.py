@@ -1,0 +1,50 @@
+import time
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from stream_nb.service.status import Rejection
+from tests.support.programs import need_program
+from tests.web.helpers import teach
+
+MARKUP = '<img src=x onerror="document.title=1"></td><script>'
+
+
+@pytest.fixture
+def page():
+    with sync_playwright() as playwright:
+        opened = playwright.chromium.launch(executable_path=need_program("chromium")).new_page()
+        expect.set_options(timeout=30_000)
+        yield opened
+
+
+def test_markup_stays_text_and_nothing_comes_from_elsewhere(page, status, url):
+    for _ in range(2):
+        teach(status, ("红烧肉", MARKUP), ("数据库", "__proto__"))
+    status.halted = MARKUP
+    status.rejections.append(Rejection(time.time(), "labeled", 0, 1, MARKUP))
+    requests, complaints = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", complaints.append)
+    page.goto(url)
+    page.fill("#record", "红烧鱼")
+    page.press("#record", "Enter")
+    for panel in ("classes", "confusion", "rejections", "troubles", "answer"):
+        expect(page.locator(f"#{panel}")).to_contain_text(MARKUP)
+    expect(page.locator("#answer")).to_contain_text("Log odds")
+    assert (page.locator("img").count(), page.title(), complaints) == (0, "stream-nb", [])
+    assert all(request.startswith(url) for request in requests)
+
+
+def test_the_page_asks_for_the_token(page, locked_url):
+    page.goto(locked_url)
+    page.fill("#token", "wrong")
+    page.press("#token", "Enter")
+    expect(page.locator("#login-error")).to_have_text("That is not the token.")
+    page.fill("#token", "s3cret")
+    page.press("#token", "Enter")
+    expect(page.locator("#state")).to_have_text("Catching up")
+    page.fill("#record", "word")
+    page.press("#record", "Enter")
+    expect(page.locator("#answer")).to_have_text("No label: nothing is learned yet.")
