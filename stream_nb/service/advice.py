@@ -7,16 +7,16 @@ from typing import Any
 
 import msgspec
 
-from stream_nb.settings import WAS, WEIGHT
+from stream_nb.settings import WAS, WEIGHT, Rules
 
 _IMAGES = ("iVBORw0KGgo", "/9j/")  # how PNG and JPEG files start in base64
 _LABELS = ("label", "class", "type", "category", "target", "y", "tag")
 
 
-def advise(values: list[bytes], label: str) -> str:
+def advise(values: list[bytes], rules: Rules) -> str:
     """Name the fields of these rejected records, and options that would fit them.
 
-    >>> advise([b'{"word": "pear", "type": "food"}'], "label")
+    >>> advise([b'{"word": "pear", "type": "food"}'], Rules())
     "they have the fields 'word', 'type'; try --text word --label type"
     """
     for format, decode in (("json", msgspec.json.decode), ("msgpack", msgspec.msgpack.decode)):
@@ -25,7 +25,9 @@ def advise(values: list[bytes], label: str) -> str:
             with contextlib.suppress(msgspec.DecodeError, ValueError, RecursionError):
                 records.append(decode(value, type=dict[str, Any]))
         if any(records):
-            return _for_fields(records, label) + " --format msgpack" * (format == "msgpack")
+            switch = f" --format {format}" * (format != rules.format)
+            with contextlib.suppress(RecursionError):
+                return _for_fields(records, rules.label) + switch
     if any(b"\t" in value for value in values):
         return "they look like lines of text, a tab and a label; try --format text"
     return "they are not JSON objects, msgpack maps, or lines with a tab before the label"
@@ -36,7 +38,7 @@ def _for_fields(records: list[dict[str, Any]], label: str) -> str:
     columns = {
         name: [record[name] for record in records if record.get(name) is not None]
         for name in names
-        if name not in ("id", WAS, WEIGHT) and name.isprintable()
+        if name not in ("", "id", WAS, WEIGHT) and name.isprintable()
     }
     found = f"they have the fields {', '.join(map(repr, names))}"
     if len(columns) < 2:

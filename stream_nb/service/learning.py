@@ -128,7 +128,7 @@ class Learning(Loop):
             log.error(
                 "nothing has been learned: every record in %s was rejected (%s); %s",
                 ledger.origin.topic, status.rejections[-1].message,
-                advise(self._examples, ledger.reader.rules.label),
+                advise(self._examples, ledger.reader.rules),
             )  # fmt: skip
         if not status.caught_up:
             ledger.model.reweigh()

@@ -60,7 +60,7 @@ def case(random):
         if (bad := found != 0).any():
             rejections = pack_rejections(TOPIC, "in", records.take(bad), found[bad], reader.message)
             assert len(_read_back(rejections)) == bad.sum()
-            advise(records.values.tolist(), "label")
+            advise(records.values.tolist(), reader.rules)
         for value in _answer(records, model, answerer):
             assert "label" in (msgpack.unpackb if format == "msgpack" else json.loads)(value)
             yield "predictions"

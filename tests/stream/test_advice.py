@@ -1,0 +1,15 @@
+import sys
+
+from stream_nb.service.advice import advise
+from stream_nb.settings import Rules
+
+
+def test_advice_names_the_format_when_another_is_in_force():
+    record = b'{"text": "pear", "label": "food", "": 1}'
+    advice = advise([record], Rules(format="text"))
+    assert advice.endswith("try --text text --label label --format json")
+
+
+def test_no_depth_of_nesting_breaks_the_advice():
+    for depth in range(sys.getrecursionlimit()):
+        assert advise([b'{"a":1,"b":' + b"[" * depth + b"1" + b"]" * depth + b"}"], Rules())
