@@ -42,5 +42,5 @@ def answer_keys(topic: Topic, source: str, records: Records) -> Values:
 
 
 def _places(source: str, records: Records) -> list[bytes]:
-    name = source.encode()
-    return [b"%s:%d:%d" % (name, *at) for at in zip(*records.places.tolist(), strict=True)]
+    name, places = source.encode(), zip(*records.places.tolist(), strict=True)
+    return [b"%s:%d:%d" % (name, partition, offset) for partition, offset in places]
