@@ -1,6 +1,7 @@
 """What both loops share: their settings, and riding out outages with fresh clients."""
 
 import logging
+import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -56,6 +57,7 @@ class Loop:
     def __init__(self, settings: Settings, status: Status, stop: threading.Event) -> None:
         self.settings, self.status, self.stop = settings, status, stop
         self._pause = 0.0
+        self._causes: set[str] = set()  # that have been logged in this outage
 
     def attempt(self) -> None:
         raise NotImplementedError
@@ -67,7 +69,8 @@ class Loop:
                 self.attempt()
                 break
             except OutageError as error:
-                if self.status.outages.get(self.name) != str(error):
+                if (cause := re.sub(r"\d+", "", str(error))) not in self._causes:
+                    self._causes.add(cause)
                     log.warning("%s is interrupted, and will try again: %s", self.name, error)
                 self.status.outages[self.name] = str(error)
                 self._pause = min(self._pause * 2 + 0.1, _LONGEST_PAUSE)
@@ -76,5 +79,6 @@ class Loop:
     def working(self) -> None:
         """Say that Kafka has answered."""
         self._pause = 0.0
+        self._causes.clear()
         if self.status.outages.pop(self.name, None):
             log.info("%s has resumed", self.name)

@@ -3,11 +3,11 @@
 import json
 import sys
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
 
-from confluent_kafka import ConsumerGroupTopicPartitions
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
 
 from stream_nb.localkafka import LocalKafka
 from stream_nb.localkafka.ports import free_port
@@ -86,5 +86,10 @@ def committed_offsets(site):
 
 def shares(site):
     """How many partitions each member of the group holds."""
-    group = site.admin.describe_consumer_groups([site.name])[site.name].result(30)
+
+    def describe():
+        with suppress(KafkaException):  # a new broker's coordinator is still loading
+            return site.admin.describe_consumer_groups([site.name])[site.name].result(30)
+
+    group = eventually(describe)
     return {each.group_instance_id: len(each.assignment.topic_partitions) for each in group.members}

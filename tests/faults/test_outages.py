@@ -1,3 +1,4 @@
+import re
 import resource
 import time
 
@@ -64,6 +65,8 @@ def test_the_service_waits_out_a_network_outage_without_spinning_or_leaking(kafk
     assert sum(process.cpu_times()[:2]) - before < 1
     kafka.proxy.restore()
     await_both(service, "has resumed")
+    warnings = re.findall(".* is interrupted.*", re.sub(r"\d", "", service.log.read_text()))
+    assert len(warnings) == len(set(warnings))
     eventually(lambda: process.num_threads() <= threads and process.num_fds() <= handles)
     assert_still_exact(site, service)
 
