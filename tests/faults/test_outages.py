@@ -91,6 +91,7 @@ def test_the_service_starts_and_works_while_leaders_change(name, tmp_path):
             return {partition.leader for partition in topic.partitions.values()}
 
         site.produce("labeled", LESSONS)
+        site.create("unlabeled")
         assert leaders() == {0, 1, 2}
         cluster.proxies[0].cut()
         service = site.start("run")
@@ -117,6 +118,7 @@ def test_a_record_after_a_long_silence_is_answered(name, tmp_path):
         breakable_kafka(tmp_path / "kafka", forgetful) as kafka,
         Site(kafka.proxy.address, name, tmp_path) as site,
     ):
+        site.create("unlabeled")
         site.produce("labeled", [*LESSONS, b"bad before"], partition=0)
         service = start_answering(site)
         with KafkaAdminClient(bootstrap_servers=site.bootstrap) as admin:
