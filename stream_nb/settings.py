@@ -46,6 +46,7 @@ class Schema:
         for name in self.names:
             if not isinstance(name, str) or name in ("", WEIGHT, WAS):
                 raise UsageError(f"{name!r} cannot be the name of a field")
+        _check_text(*self.names)
         if len(self.fields) > limits.FIELDS:
             raise UsageError(f"{len(self.fields):,} fields are past the limit of {limits.FIELDS:,}")
         if len(set(self.names)) < len(self.names):
@@ -85,6 +86,7 @@ class Rules:
 
     def __post_init__(self) -> None:
         _check_choice("format", self.format, FORMATS)
+        _check_text(self.label, *self.classes or ())
         if not 1 <= self.max_classes <= limits.CLASSES:
             raise UsageError(
                 f"max classes must be from 1 to {limits.CLASSES:,}, not {self.max_classes}"
@@ -164,6 +166,9 @@ class Scoring:
         if not (math.isfinite(self.alpha) and 1e-12 <= self.alpha <= 1e12):
             raise UsageError(f"alpha must be from 1e-12 to 1e12, not {self.alpha}")
 
+    def __str__(self) -> str:
+        return f"--event-model {self.event_model} --alpha {self.alpha} --weighting {self.weighting}"
+
 
 @dataclass(frozen=True)
 class Answering:
@@ -175,6 +180,7 @@ class Answering:
     explain: bool = False
 
     def __post_init__(self) -> None:
+        _check_text(*self.keep)
         if self.top < 0:
             raise UsageError(f"top must be 0 or more, not {self.top}")
         if not 0 <= self.min_probability <= 1:
@@ -182,6 +188,13 @@ class Answering:
         for name in {"label", "probability", "reason", "partition", "offset", "model", "top",
                      "explanation"}.intersection(self.keep):  # fmt: skip
             raise UsageError(f"cannot keep {name!r}: predictions have a field of that name")
+
+
+def _check_text(*names: str) -> None:
+    """Bytes of an argument that the locale cannot decode arrive as lone surrogates."""
+    for name in names:
+        if re.search(r"[\ud800-\udfff]", str(name)):
+            raise UsageError(f"{name!r} is not text in this locale's encoding: use a UTF-8 locale")
 
 
 def _check_choice(what: str, value: str, choices: tuple[str, ...]) -> None:

@@ -1,5 +1,6 @@
 """Records in Python's many containers, to columns of values, a slice at a time."""
 
+import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -8,6 +9,8 @@ import numpy as np
 
 from stream_nb.errors import InputError
 from stream_nb.settings import Schema
+
+log = logging.getLogger(__name__)
 
 SLICE_RECORDS = 8192
 _SLICE_IMAGES = 64
@@ -31,6 +34,8 @@ def slices(values: Any, size: int, what: str) -> Iterator[list[Any]]:
     """The items of a list, array, series or generator, with numpy's scalars made plain."""
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"{what} must be a list or the like, not one {type(values).__name__}")
+    if isinstance(values, set | frozenset):
+        raise InputError(f"{what} must be in order, which a set is not: give a list")
     if is_frame(values):
         raise InputError(f"{what} must be one column, not a frame")
     if hasattr(values, "iloc") or (isinstance(values, np.ndarray) and values.ndim == 1):
@@ -49,6 +54,7 @@ class Splitter:
 
     def __init__(self, schema: Schema, names: Sequence[str]) -> None:
         self._schema, self._names = schema, names
+        self._warned: set[str] = set()  # fields that a frame has lacked
         self.size = _SLICE_IMAGES if schema.named("image") else SLICE_RECORDS
         alone = schema.names if len(schema.names) == 1 else schema.named("text")
         self.bare = alone[0] if len(alone) == 1 else None  # the field that a lone value fills
@@ -85,6 +91,9 @@ class Splitter:
                 raise InputError(f"the frame has two columns called {name!r}")
         if not set(wanted) & set(self._schema.names):
             raise InputError(f"the frame has none of the model's fields: {self._listed}")
+        if absent := set(self._schema.names).difference(header, self._warned):
+            self._warned |= absent
+            log.warning("the frame has no column %s", ", ".join(map(repr, sorted(absent))))
         series = {name: frame.iloc[:, header.index(name)] for name in wanted}
         for first in range(0, len(frame), self.size):
             rows = slice(first, first + self.size)

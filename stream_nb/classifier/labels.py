@@ -38,7 +38,7 @@ class Namer:
         return Cells(cells.data, cells.spans[:, codes], cells.problems[codes]), taught
 
     def classes(self, labels: str | Iterable[Any]) -> tuple[str, ...]:
-        given = labels.split(",") if isinstance(labels, str) else list(labels)
+        given = [*map(str.strip, labels.split(","))] if isinstance(labels, str) else list(labels)
         if not given:
             raise UsageError("classes must name at least one class")
         return tuple(self(given)[1])

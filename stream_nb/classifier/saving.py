@@ -1,5 +1,7 @@
 """What the Python class adds to a snapshot, and what it may replace with one."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +27,24 @@ def extras(scoring: Scoring, answering: Answering, taught: dict[str, Any]) -> di
 
 
 def read_extras(snapshot: Snapshot) -> tuple[Scoring, Answering, dict[str, Any]]:
-    try:
+    with _readable():
         stored = msgspec.convert(snapshot.python, _Extras)
         return stored.scoring, stored.answering, labels.restored(stored.labels)
+
+
+def merged_extras(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """The first's settings, and the type of each label that either was taught."""
+    if not (first and second):
+        return first or second
+    with _readable():
+        ours, theirs = (msgspec.convert(each, _Extras).labels for each in (first, second))
+    return first | {"labels": theirs | ours}
+
+
+@contextmanager
+def _readable() -> Iterator[None]:
+    try:
+        yield
     except (msgspec.ValidationError, ValueError) as error:
         raise SnapshotError(f"the snapshot's Python settings are damaged: {error}") from error
 

@@ -1,6 +1,7 @@
 """The `stream-nb` command. Commands import what they need when they run, so help is quick."""
 
 import importlib
+import io
 import os
 import sys
 
@@ -63,5 +64,7 @@ def cli() -> None:
 def main() -> None:
     # The matrices here are small, and idle BLAS threads would spin on the loops' cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the locale's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     terminal.set_up_logging("text")
     cli(prog_name="stream-nb")

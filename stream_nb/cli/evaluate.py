@@ -55,6 +55,7 @@ def evaluate(
     from stream_nb.cli import inputs
     from stream_nb.evaluation import plots, report
 
+    terminal.say_each_once()
     given = Given(shared)
     schema, rules = inputs.settle(given.choices, None, sources)
     experiment = evaluation.Experiment(

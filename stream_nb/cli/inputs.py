@@ -1,6 +1,7 @@
 """Sources, read with progress bars and checked record by record."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from stream_nb import sources
 from stream_nb.cli import terminal
@@ -21,13 +22,22 @@ def settle(choices: Choices, stored: Snapshot | None, names: Sequence[str]) -> t
 def read(names: Sequence[str], reading: Reading, doing: str | None) -> Iterator[Rows]:
     """With no word for what it is `doing`, there is no progress bar."""
     for name in names:
-        if doing is None or name == "-":
-            yield from sources.read(name, reading)
-            continue
-        with terminal.progress(f"{doing} {sources.shown(name)}") as advance:
+        records = 0
+        with _progress(name, doing) as advance:
             for rows in sources.read(name, reading):
                 yield rows
+                records += len(rows)
                 advance(rows.done)
+        if not records and len(names) > 1:
+            terminal.log.warning("%s", nothing_in([name]))
+
+
+def _progress(
+    name: str, doing: str | None
+) -> AbstractContextManager[Callable[[float | None], None]]:
+    if doing is None or name == "-":
+        return nullcontext(lambda _: None)
+    return terminal.progress(f"{doing} {sources.shown(name)}")
 
 
 def nothing_in(names: Sequence[str]) -> InputError:

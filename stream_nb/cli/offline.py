@@ -58,6 +58,10 @@ def train(sources: tuple[str, ...], **shared: Any) -> None:
         file.save(Snapshot(model.contents(), rules, origin, model.weights, python))
     learned, classes = f"{model.records - before:,}", len(model.class_sizes())
     log.info("learned %s records; %s has %d classes", learned, given.path, classes)
+    if classes == 1:
+        log.warning("with one class, every answer is that class until another is learned")
+    if given.scoring != Scoring():
+        log.warning("a snapshot holds only counts: give %s to predict and run too", given.scoring)
 
 
 @click.command()
@@ -73,6 +77,7 @@ def merge(snapshots: tuple[Path, ...], force: bool, **shared: Any) -> None:
     Example:
       stream-nb merge first.msgpack second.msgpack --model whole.msgpack
     """
+    from stream_nb.classifier import saving
     from stream_nb.snapshot import Snapshot, SnapshotFile, load
 
     path, paths = Given(shared).path, [each.resolve() for each in snapshots]
@@ -81,6 +86,7 @@ def merge(snapshots: tuple[Path, ...], force: bool, **shared: Any) -> None:
     with SnapshotFile(path) as file:
         first = load(snapshots[0])
         model, origin, rules = first.model(Scoring()), first.origin, first.rules
+        python = first.python
         for other in map(load, snapshots[1:]):
             if not model.schema.matches(other.contents.schema):
                 raise SnapshotError(
@@ -95,6 +101,7 @@ def merge(snapshots: tuple[Path, ...], force: bool, **shared: Any) -> None:
                 rules = other.rules
             origin = origin.merged(other.origin)
             model.absorb(other.contents)
+            python = saving.merged_extras(python, other.python)
         old = file.existing
         if old and not force and path.resolve() not in paths and not origin.holds(old.origin):
             raise SnapshotError(
@@ -102,5 +109,5 @@ def merge(snapshots: tuple[Path, ...], force: bool, **shared: Any) -> None:
                 "input too, choose another --model, or use --force"
             )
         model.reweigh()
-        file.save(Snapshot(model.contents(), rules, origin, model.weights, first.python))
+        file.save(Snapshot(model.contents(), rules, origin, model.weights, python))
     log.info("%s has %s records", path, f"{model.records:,}")

@@ -11,7 +11,7 @@ import click
 from stream_nb.cli import options, terminal
 from stream_nb.cli.options import Given
 from stream_nb.errors import InputError, SnapshotError
-from stream_nb.settings import Answering
+from stream_nb.settings import Answering, Scoring
 
 if TYPE_CHECKING:
     from stream_nb.model.model import Model
@@ -39,6 +39,7 @@ def predict(sources: tuple[str, ...], **shared: Any) -> None:
       echo 红烧排骨 | stream-nb predict --top 3 --explain
       stream-nb predict new.csv --min-probability 0.9 > predictions.jsonl
     """
+    from stream_nb.classifier import saving
     from stream_nb.cli import inputs
     from stream_nb.snapshot import load
 
@@ -46,6 +47,8 @@ def predict(sources: tuple[str, ...], **shared: Any) -> None:
     answering, scoring = given.answering, given.scoring
     stored = load(given.path)
     given.choices.check_against(stored.contents.schema)
+    if scoring == Scoring() != (saved := saving.read_extras(stored)[0]):
+        terminal.log.warning("Python scored this model with %s; give those to match it", saved)
     model = stored.model(scoring)
     if not model.class_sizes():
         raise SnapshotError(f"{given.path} has learned nothing yet")
@@ -61,16 +64,22 @@ def predict(sources: tuple[str, ...], **shared: Any) -> None:
 
 def _answer(model: "Model", chunks: Iterable["Rows"], answering: Answering) -> None:
     from stream_nb.cli import tables
-    from stream_nb.records import strict
+    from stream_nb.records import doubts, strict
     from stream_nb.records.unlabeled import Answerer
     from stream_nb.records.values import Values
 
     answerer, output = Answerer(model.schema, answering), tables.Output()
+    wanted = list(dict.fromkeys([*model.schema.names, *answering.keep]))
+    gaps, columns = doubts.Gaps(wanted), list(map(answerer.columns.index, wanted))
     for rows in chunks:
         for part, scored in answerer(model, Values.of_lines(rows.jsonl)):
             written, bad = answerer.write(scored), scored.cells.problems.nonzero()[0]
             output.write(written.data[: written.starts[bad[0]] if len(bad) else None].tobytes())
-            strict.check(rows, scored.cells.problems, answerer.message, part.start)
+            strict.check_unlabeled(
+                rows, scored.cells.problems, answerer.message, model.schema, part.start
+            )
+            gaps.note(scored.cells.spans[columns, :, 0].T != 0)
+    gaps.warn()
 
 
 def _converse(model: "Model", reading: "Reading", answering: Answering) -> None:

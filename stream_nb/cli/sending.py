@@ -21,7 +21,7 @@ from stream_nb.records.values import Values
 from stream_nb.service.instance import name_for
 from stream_nb.service.sending import Sender
 from stream_nb.settings import Answering, Rules, Schema
-from stream_nb.snapshot import load
+from stream_nb.snapshot import Snapshot, load
 from stream_nb.sources import Rows
 
 
@@ -29,6 +29,8 @@ def send_sources(given: Given, names: Sequence[str], labeled: bool) -> tuple[int
     """Returns how many records were sent, and to which topic."""
     stored = load(given.path) if given.path.exists() else None
     schema, rules = inputs.settle(given.choices, stored, names)
+    if stored and stored.contents.records:
+        _compare(stored, given.path, schema, rules.label if labeled else stored.rules.label)
     with Topics(given.cluster) as topics:
         if labeled:
             topic = topics.ensure(given.names.labeled, LABELED)
@@ -51,6 +53,16 @@ def send_sources(given: Given, names: Sequence[str], labeled: bool) -> tuple[int
     return sent, topic.name
 
 
+def _compare(stored: Snapshot, path: Path, schema: Schema, label: str) -> None:
+    """Warn of names that a service with this snapshot would not look for."""
+    own = stored.contents.schema
+    if label != stored.rules.label or not set(schema.names) <= set(own.names):
+        terminal.log.warning(
+            "%s reads %s --label %s; a service that runs on it will ignore other fields, and "
+            "reject records that lack its own", path, own, stored.rules.label,
+        )  # fmt: skip
+
+
 def _checked(
     chunks: Iterable[Rows], schema: Schema, rules: Rules, labeled: bool
 ) -> Iterator[tuple[Rows, Values]]:
@@ -61,7 +73,7 @@ def _checked(
     for rows in chunks:
         values = Values.of_lines(rows.jsonl)
         featurise(cells := answerer.parse(values))
-        strict.check(rows, cells.problems, answerer.message)
+        strict.check_unlabeled(rows, cells.problems, answerer.message, schema)
         yield rows, values
 
 

@@ -53,6 +53,19 @@ def set_up_logging(format: str) -> None:
     log.setLevel(logging.INFO)
 
 
+def say_each_once() -> None:
+    """Drop repeated lines, for a command that reads its sources more than once."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in said
+        said.add(record.getMessage())
+        return new
+
+    for handler in log.handlers:
+        handler.addFilter(is_new)
+
+
 @contextmanager
 def progress(description: str) -> Iterator[Callable[[float | None], None]]:
     """A bar on a terminal and nothing elsewhere. Tell it the fraction done, if that is known."""

@@ -9,7 +9,7 @@ from stream_nb.errors import OutageError, SnapshotError
 from stream_nb.kafka.reader import Reader
 from stream_nb.kafka.topics import REJECTED, Topic, Topics
 from stream_nb.kafka.writer import Writer
-from stream_nb.service.advice import advise
+from stream_nb.records.advice import advise
 from stream_nb.service.counting import Ledger, Step, bridge_gaps, check_topic
 from stream_nb.service.loop import CHECK_EVERY, Every, Loop, Settings
 from stream_nb.service.rejections import pack_rejections

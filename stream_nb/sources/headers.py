@@ -32,10 +32,8 @@ def missing(header: Sequence[str], reading: Reading) -> list[str]:
 def locate(header: Sequence[str], reading: Reading, where: str) -> dict[str, int]:
     """The position of each column to read. An exact name wins over a folded one."""
     if absent := missing(header, reading):
-        raise InputError(
-            f"{where}: no column {listed(absent)} among {listed(header)}; choose columns with "
-            "--label and field options such as --text, or name them with --columns"
-        )
+        fix = _fix(absent, reading)
+        raise InputError(f"{where}: no column {listed(absent)} among {listed(header)}; {fix}")
     exact, folded = dict[str, list[int]](), dict[str, list[int]]()
     for position, name in enumerate(header):
         exact.setdefault(name.strip(), []).append(position)
@@ -49,6 +47,16 @@ def locate(header: Sequence[str], reading: Reading, where: str) -> dict[str, int
         if name in reading.required and len(matches) != 1:
             raise InputError(f"{where}: {len(matches)} columns are named {name!r}; rename one")
     return positions
+
+
+def _fix(absent: Sequence[str], reading: Reading) -> str:
+    if any("," in name for name in absent):
+        return "a field option takes one name, so repeat it, as in --category a --category b"
+    if not reading.labeled and len(absent) < len(reading.required):
+        return "each field needs a column, even an empty one; --columns can rename them"
+    return (
+        "choose columns with --label and field options such as --text, or name them with --columns"
+    )
 
 
 def given(reading: Reading) -> tuple[str, ...]:

@@ -15,9 +15,9 @@ from stream_nb.errors import BrokerError
 from stream_nb.kafka import incoming, outgoing
 from stream_nb.kafka.topics import Topic
 from stream_nb.model.model import Model
+from stream_nb.records.advice import advise
 from stream_nb.records.labeled import LabeledReader
 from stream_nb.records.unlabeled import Answerer
-from stream_nb.service.advice import advise
 from stream_nb.service.rejections import pack_rejections
 from stream_nb.settings import FORMATS, Answering, Rules
 from tests.fuzz.mutation import SCHEMAS, mutate, record

@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -11,9 +12,10 @@ from stream_nb.settings import WAS, WEIGHT, Rules
 
 _IMAGES = ("iVBORw0KGgo", "/9j/")  # how PNG and JPEG files start in base64
 _LABELS = ("label", "class", "type", "category", "target", "y", "tag")
+_NAMES = 30  # the most that a message lists
 
 
-def advise(values: list[bytes], rules: Rules) -> str:
+def advise(values: list[bytes], rules: Rules, subject: str = "they") -> str:
     """Name the fields of these rejected records, and options that would fit them.
 
     >>> advise([b'{"word": "pear", "type": "food"}'], Rules())
@@ -27,20 +29,33 @@ def advise(values: list[bytes], rules: Rules) -> str:
         if any(records):
             switch = f" --format {format}" * (format != rules.format)
             with contextlib.suppress(RecursionError):
-                return _for_fields(records, rules.label) + switch
+                return f"{subject} have {_for_fields(records, rules.label)}{switch}"
     if any(b"\t" in value for value in values):
-        return "they look like lines of text, a tab and a label; try --format text"
-    return "they are not JSON objects, msgpack maps, or lines with a tab before the label"
+        return f"{subject} look like lines of text, a tab and a label; try --format text"
+    return f"{subject} are not JSON objects, msgpack maps, or lines with a tab before the label"
+
+
+def fields_of(record: bytes) -> list[str]:
+    """The names in a JSON object, if it can be read."""
+    try:
+        return list(msgspec.json.decode(record, type=dict[str, msgspec.Raw]))
+    except msgspec.DecodeError:  # such as a bare NaN, which the service's own reader accepts
+        return []
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:_NAMES])) + ", ..." * (len(names) > _NAMES)
 
 
 def _for_fields(records: list[dict[str, Any]], label: str) -> str:
-    names = [name for name, _ in Counter(n for record in records for n in record).most_common(30)]
+    counts = Counter(name for record in records for name in record)
+    names = [name for name, _ in counts.most_common(_NAMES)]
     columns = {
         name: [record[name] for record in records if record.get(name) is not None]
         for name in names
         if name not in ("", "id", WAS, WEIGHT) and name.isprintable()
     }
-    found = f"they have the fields {', '.join(map(repr, names))}"
+    found = f"the fields {listed(names)}"
     if len(columns) < 2:
         return f"{found}; a labeled record needs a label and one more field"
     fewest = min(reversed(columns), key=lambda name: len(set(map(repr, columns[name]))))

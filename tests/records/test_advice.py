@@ -1,6 +1,6 @@
 import sys
 
-from stream_nb.service.advice import advise
+from stream_nb.records.advice import advise
 from stream_nb.settings import Rules
 
 
