@@ -26,6 +26,11 @@ Int32s = NDArray[np.int32]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
 
+# Casts for kernels. An unsigned index spares the test for a negative one, and unsigned
+# arithmetic may overflow. To a type checker both are plain integers.
+unsigned = cast(Callable[[int], int], np.uint64)
+signed = cast(Callable[[int], int], np.int64)
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 log = logging.getLogger(__name__)

@@ -1,7 +1,7 @@
 """Learning from Python: all of a call or none of it, and single records gathered into batches."""
 
 from collections.abc import Iterator
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from stream_nb.errors import InputError
 from stream_nb.features.cells import Cells
 from stream_nb.model.model import Model
 from stream_nb.model.tally import Lessons
+from stream_nb.overlap import consume_behind
 from stream_nb.records.labeled import LabeledReader
 from stream_nb.settings import WAS, WEIGHT, Rules
 
@@ -100,24 +101,24 @@ class Learner:
         """Nothing reaches the model until the last record has been read."""
         classes, taught = set(self.model.tally.classes), dict[str, Any]()
         held: list[Lessons] = []
-        apart, features, records = None, 0, 0
-        for lessons in self._lessons(batches, classes, taught):
+        read, features, before = self._lessons(batches, classes, taught), 0, self.model.records
+        for lessons in read:
             held.append(lessons)
             features += len(lessons.features.bags.keys)
-            records += len(lessons.labels)
-            if features > _HELD_FEATURES or (records > 1 and not self.model.records):
-                apart = apart or Model(self.model.schema, self.model.scoring)
-                while held:
-                    apart.learn(held.pop())
-        if apart and not self.model.records:
-            self.model = apart
-        elif apart:
-            self.model.absorb(apart.contents())
-        for lessons in held:
-            self.model.learn(lessons)
+            if features > _HELD_FEATURES or (len(held) > 1 and not before):
+                apart = Model(self.model.schema, self.model.scoring)
+                consume_behind(chain(held, read), apart.learn)
+                if before:
+                    self.model.absorb(apart.contents())
+                else:
+                    self.model = apart
+                break
+        else:
+            for lessons in held:
+                self.model.learn(lessons)
         for name in taught.keys() & classes:
             self.labels.setdefault(name, taught[name])
-        return records
+        return self.model.records - before
 
     def _lessons(
         self, batches: Iterator[Batch], classes: set[str], taught: dict[str, Any]

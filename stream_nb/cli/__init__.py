@@ -66,5 +66,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a label may not fit the locale's encoding
         sys.stdout.reconfigure(errors="backslashreplace")
+    # A thread that returns from a kernel would otherwise wait 5 ms for the GIL.
+    sys.setswitchinterval(0.0005)
     terminal.set_up_logging("text")
     cli(prog_name="stream-nb")

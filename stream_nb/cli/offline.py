@@ -34,6 +34,7 @@ def train(sources: tuple[str, ...], **shared: Any) -> None:
     """
     from stream_nb.cli import inputs
     from stream_nb.model.model import Model
+    from stream_nb.overlap import consume_behind
     from stream_nb.records import strict
     from stream_nb.snapshot import Origin, Snapshot, SnapshotFile
 
@@ -46,8 +47,8 @@ def train(sources: tuple[str, ...], **shared: Any) -> None:
         model = stored.model(given.scoring) if stored else Model(schema, given.scoring)
         before = model.records
         chunks = inputs.read(sources, given.reading(schema, rules), "learning")
-        for _, _, lessons in strict.lessons(chunks, schema, rules, model.tally.classes):
-            model.learn(lessons)
+        checked = strict.lessons(chunks, schema, rules, model.tally.classes)
+        consume_behind((lessons for _, _, lessons in checked), model.learn)
         if model.records == before:
             raise inputs.nothing_in(sources)
         model.reweigh()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_nb.features.hashing import FULL_MASK, key_of, mix
-from stream_nb.jit import Flags, Floats, Int32s, Ints, inlined, kernel
+from stream_nb.jit import Flags, Floats, Int32s, Ints, inlined, kernel, unsigned
 
 Glossary = dict[int, str]  # what each key stands for, gathered only for explanations
 
@@ -76,6 +76,11 @@ class Features(NamedTuple):
     def take(self, rows: Ints) -> "Features":
         return Features(self.bags.take(rows), self.numbers[rows], self.present[rows])
 
+    def part(self, rows: slice) -> "Features":
+        """A view of some records, to be scored; its bags do not start at zero."""
+        bags = self.bags._replace(starts=self.bags.starts[rows.start : rows.stop + 1])
+        return Features(bags, self.numbers[rows], self.present[rows])
+
     def identities(self) -> Ints:
         """A key for each record, equal where the model cannot tell two records apart."""
         identities = np.empty(self.records, np.int64)
@@ -126,10 +131,10 @@ def _identify(
     starts: Ints, keys: Ints, counts: Int32s, numbers: Ints, present: Flags, out: Ints
 ) -> None:
     for row in range(len(out)):
-        total = np.uint64(0)
+        total = unsigned(0)
         for at in range(starts[row], starts[row + 1]):
-            total += np.uint64(keys[np.uint64(at)]) * np.uint64(counts[np.uint64(at)])
-        state = mix(0, total)  # type: ignore[arg-type]
+            total += unsigned(keys[unsigned(at)]) * unsigned(counts[unsigned(at)])
+        state = mix(0, total)
         for column in range(numbers.shape[1]):
             state = mix(state, numbers[row, column])
         for field in range(present.shape[1]):

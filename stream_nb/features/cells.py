@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.jit import Bytes, Flags, Int32s, Ints, as_array, inlined, kernel
+from stream_nb.jit import Bytes, Flags, Int32s, Ints, as_array, inlined, kernel, unsigned
 
 # A string is held unescaped. A literal (number, true, false) or nested value is held as JSON.
 ABSENT, STRING, LITERAL, NESTED = range(4)
@@ -46,8 +46,7 @@ def put(spans: Int32s, row: int, kind: int, start: int, end: int) -> None:
 def copy(source: Bytes, start: int, end: int, out: Bytes, at: int) -> int:
     """Append a span to `out`, and return where it ends there."""
     for index in range(end - start):
-        # Unsigned indices spare the test for negative ones, and let the loop vectorise.
-        out[np.uint64(at + index)] = source[np.uint64(start + index)]
+        out[unsigned(at + index)] = source[unsigned(start + index)]
     return at + max(end - start, 0)
 
 

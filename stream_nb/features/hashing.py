@@ -1,8 +1,6 @@
 """Feature keys: the family in the top bits and a hash below, the same on every machine."""
 
-import numpy as np
-
-from stream_nb.jit import Bytes, inlined
+from stream_nb.jit import Bytes, inlined, signed, unsigned
 
 HASH_BITS = 50
 FULL_MASK = (1 << HASH_BITS) - 1
@@ -11,20 +9,20 @@ FULL_MASK = (1 << HASH_BITS) - 1
 @inlined
 def mix(state: int, value: int) -> int:
     """Absorb `value`. Unsigned inside, as signed overflow is undefined for the compiler."""
-    bits = (np.uint64(state) + np.uint64(0x9E3779B97F4A7C15)) * np.uint64(0xD6E8FEB86659FD93)
-    bits = (bits ^ (bits >> np.uint64(32)) ^ np.uint64(value)) * np.uint64(0xBF58476D1CE4E5B9)
-    return np.int64(bits ^ (bits >> np.uint64(29)))  # type: ignore[return-value]
+    bits = (unsigned(state) + unsigned(0x9E3779B97F4A7C15)) * unsigned(0xD6E8FEB86659FD93)
+    bits = (bits ^ (bits >> unsigned(32)) ^ unsigned(value)) * unsigned(0xBF58476D1CE4E5B9)
+    return signed(bits ^ (bits >> unsigned(29)))
 
 
 @inlined
 def hash_bytes(data: Bytes, start: int, end: int) -> int:
-    state = np.int64(end - start)
+    state = signed(end - start)
     word = 0
     for at in range(start, end):
         word = word << 8 | data[at]
         if (at - start) & 7 == 7:
-            state, word = mix(state, word), 0  # type: ignore[arg-type, assignment]
-    return mix(state, word)  # type: ignore[arg-type]
+            state, word = mix(state, word), 0
+    return mix(state, word)
 
 
 @inlined

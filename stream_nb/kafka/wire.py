@@ -1,9 +1,7 @@
 """Kernels for Kafka's record batch format, version 2. Every length that they read is checked."""
 
-import numpy as np
-
 from stream_nb.features.cells import copy
-from stream_nb.jit import Bytes, Ints, inlined, kernel
+from stream_nb.jit import Bytes, Ints, inlined, kernel, unsigned
 
 HEADER = 61
 CRC_AT, CHECKED_FROM = 17, 21
@@ -33,7 +31,7 @@ def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """The value and the next position, which is past `end` if the number is cut off."""
     value = shift = 0
     while at < end and shift < 64:
-        byte = data[np.uint64(at)]
+        byte = data[unsigned(at)]
         value, shift, at = value | (byte & 127) << shift, shift + 7, at + 1
         if byte < 128:
             return (value >> 1 & 0x7FFFFFFFFFFFFFFF) ^ -(value & 1), at

@@ -4,10 +4,12 @@ A feature costs only the classes that have it. What it says about the rest is th
 feature of its family, a slope that is applied once for each record.
 """
 
+import math
+
 import numpy as np
 
 from stream_nb.features.hashing import family_of
-from stream_nb.jit import Flags, Floats, Int32s, Ints, inlined, kernel
+from stream_nb.jit import Flags, Floats, Int32s, Ints, inlined, kernel, unsigned
 from stream_nb.model.table import LOW, cells_of, find, look_ahead, word
 
 MULTINOMIAL, BERNOULLI, BINARY, COMPLEMENT, MIXED = range(5)  # as in settings.EVENT_MODELS
@@ -26,11 +28,9 @@ def gain_table(alpha: float) -> Floats:
 
 @inlined
 def _gain(count: int, gains: Floats, alpha: float) -> float:
-    return (
-        gains[np.uint64(count)]
-        if np.uint64(count) < np.uint64(len(gains))
-        else np.log(1 + count / alpha)
-    )  # type: ignore[no-any-return]
+    if unsigned(count) < unsigned(len(gains)):
+        return float(gains[unsigned(count)])
+    return math.log(1 + count / alpha)
 
 
 @inlined
@@ -46,76 +46,97 @@ def _total_without(memory: Ints, slot: int, held: Ints, row: int, count: int) ->
 def weigh_features(
     memory: Ints, slots: int, starts: Ints, keys: Ints, counts: Int32s, present: Flags,
     held: Ints, visible: Flags, plan: Ints, terms: Floats, gains: Floats, alpha: float,
-    weights: Floats, mass: Floats, out: Floats, known: Flags,
+    weights: Floats, mass: Floats, tags: Ints, memo: Floats, out: Floats, known: Flags,
 ) -> None:  # fmt: skip
     """Add log likelihoods to out[record, channel or 0, class].
 
     With `held`, record r is scored as if held[r, c] copies of it had never been taught as c.
+    Features that many classes have are also the ones that recur, so what one says is kept in a
+    line of `memo`, if there are any. `tags` has that line's key, and its channel or -1.
     """
-    apart = out.shape[1] > 1
+    apart, classes = out.shape[1] > 1, out.shape[2]
     for row in range(len(out)):
         own = row if len(held) else 0
-        scores, shown = out[row, 0], visible[own]
         for index in range(starts[row], starts[row + 1]):
             look_ahead(memory, slots, keys, index)
-            slot = find(memory, slots, word(keys, index))
-            total = word(memory, slot + 2)
-            if len(held):
-                total = _total_without(memory, slot, held, row, counts[index])
-            if total <= 0:
-                continue
-            family = np.uint64(family_of(word(keys, index)))
-            event, channel = plan[family, EVENT], plan[family, FIRST_CHANNEL]
-            count = counts[np.uint64(index)] if event == MULTINOMIAL or event == COMPLEMENT else 1  # noqa: SIM109
-            exclusive, pull = channel * apart, 0.0
-            if plan[family, CHANNELS] > 1:
-                exclusive, pull = (channel + BANDS) * apart, weights[channel + BANDS] * count
-                channel += (total > 2) + (total > 8) + (total > 40) + (total > 400)
-            weight, column, seen = weights[np.uint64(channel)] * count, channel * apart, False
-            first, end = cells_of(memory, slot)
-            whole = _gain(total, gains, alpha)
-            if (event == MULTINOMIAL or event == MIXED) and not apart and not len(held):  # noqa: SIM109
-                # The usual case, in a loop with nothing to decide.
-                while first < end:
-                    label, n = np.uint64(word(memory, first + 1) & LOW), max(word(memory, first), 0)
-                    share = whole - _gain(total - n, gains, alpha)
-                    scores[label] += weight * _gain(n, gains, alpha) + pull * share
-                    seen |= shown[label] & (n > 0)
-                    first += 2
-            for at in range(first, end, 2):
-                label = np.uint64(word(memory, at + 1) & LOW)
-                copies = held[row, label] if len(held) else 0
-                n = memory[at] - copies * counts[index]
-                share = whole - _gain(total - max(n, 0), gains, alpha)  # how exclusive it is
-                if event in (BERNOULLI, BINARY):
-                    n = (memory[at + 1] >> 16) - copies
-                if n <= 0:
+            key = word(keys, index)
+            family, line = unsigned(family_of(key)), unsigned(key & (len(tags) - 1))
+            event, count = plan[family, EVENT], counts[unsigned(index)]
+            repeats = count if (event == MULTINOMIAL) | (event == COMPLEMENT) else 1
+            kept = len(tags) > 0 and tags[line, 0] == key
+            if kept:
+                channel = tags[line, 1]
+            else:
+                slot = find(memory, slots, key)
+                total = word(memory, slot + 2)
+                if len(held):
+                    total = _total_without(memory, slot, held, row, count)
+                if total <= 0:
                     continue
-                gain = share if event == COMPLEMENT else _gain(n, gains, alpha)
-                if event == BERNOULLI:
-                    size = int(terms[own, family, label, DOCUMENTS])
-                    gain += _gain(size, gains, alpha) - _gain(max(size - n, 0), gains, alpha)
-                out[row, column, label] += weight * gain
-                out[row, exclusive, label] += pull * share
-                seen |= shown[label]
-            if seen:
-                mass[channel] += weight
+                channel = exclusive = plan[family, FIRST_CHANNEL]
+                pull, whole, seen = 0.0, _gain(total, gains, alpha), False
+                if plan[family, CHANNELS] > 1:
+                    exclusive, pull = channel + BANDS, weights[unsigned(channel + BANDS)]
+                    channel += (total > 2) + (total > 8) + (total > 40) + (total > 400)
+                at, end = cells_of(memory, slot)
+                weight, sums, scale = weights[unsigned(channel)], out[row, channel * apart], repeats
+                kept = len(tags) > 0 and end - at > 4 + classes // 8
+                if kept:
+                    sums, scale = memo[line], 1
+                    for label in range(classes):
+                        sums[label] = 0.0
+                while at < end:
+                    label = unsigned(word(memory, at + 1) & LOW)
+                    copies = held[row, label] if len(held) else 0
+                    n = max(word(memory, at) - copies * count, 0)
+                    gain = share = whole - _gain(total - n, gains, alpha)  # how exclusive it is
+                    if (event == BERNOULLI) | (event == BINARY):
+                        n = max((word(memory, at + 1) >> 16) - copies, 0)
+                        share *= n > 0
+                    if event != COMPLEMENT:
+                        gain = _gain(n, gains, alpha)
+                    if event == BERNOULLI:
+                        size = int(terms[own, family, label, DOCUMENTS])
+                        gain += _gain(size, gains, alpha) - _gain(max(size - n, 0), gains, alpha)
+                    if apart:
+                        out[row, exclusive, label] += repeats * pull * share
+                    sums[label] += scale * (weight * gain + (0.0 if apart else pull * share))
+                    seen |= visible[own, label] & (n > 0)
+                    at += 2
+                channel = channel if seen else -1
+                if kept:
+                    tags[line, 0], tags[line, 1] = key, channel
+            if kept:
+                for label in range(classes):
+                    out[row, 0, label] += repeats * memo[line, label]
+            if channel >= 0:
+                mass[unsigned(channel)] += repeats * weights[unsigned(channel)]
                 known[row] |= plan[family, IS_CONTENT] != 0
-        for family in range(len(plan)):
-            first, last = plan[family, FIRST_CHANNEL], plan[family, CHANNELS] - 1
-            amount = 0.0
-            for channel in range(first, first + last + 1):
-                amount += mass[channel]
-                mass[channel] = 0.0
-                if amount and (apart or channel == first + last):
-                    sums, slopes = out[row, channel * apart], terms[own, family]
-                    for label in range(len(sums)):
-                        sums[label] += amount * slopes[label, SLOPE]
-                    amount = 0.0
-            if plan[family, EVENT] == BERNOULLI and present[row, plan[family, FIELD]]:
-                for label in range(out.shape[2]):
-                    absence = weights[first + last] * terms[own, family, label, ABSENCE]
-                    out[row, (first + last) * apart, label] += absence
+        _finish(row, own, present, plan, terms, weights, mass, out)
+
+
+@inlined
+def _finish(
+    row: int, own: int, present: Flags, plan: Ints, terms: Floats, weights: Floats, mass: Floats,
+    out: Floats,
+) -> None:  # fmt: skip
+    """Apply each family's slope to the `mass` of its known features, and Bernoulli's absences."""
+    apart = out.shape[1] > 1
+    for family in range(len(plan)):
+        first, last = plan[family, FIRST_CHANNEL], plan[family, CHANNELS] - 1
+        amount = 0.0
+        for channel in range(first, first + last + 1):
+            amount += mass[channel]
+            mass[channel] = 0.0
+            if amount and (apart or channel == first + last):
+                sums, slopes = out[row, channel * apart], terms[own, family]
+                for label in range(len(sums)):
+                    sums[label] += amount * slopes[label, SLOPE]
+                amount = 0.0
+        if plan[family, EVENT] == BERNOULLI and present[row, plan[family, FIELD]]:
+            for label in range(out.shape[2]):
+                absence = weights[first + last] * terms[own, family, label, ABSENCE]
+                out[row, (first + last) * apart, label] += absence
 
 
 @kernel

@@ -15,10 +15,13 @@ from stream_nb.model import evidence, weighting
 from stream_nb.model.scorer import Scorer, Terms
 from stream_nb.model.tally import Contents, Lessons, Tally
 from stream_nb.model.weighting import Weights
+from stream_nb.overlap import in_halves
 from stream_nb.settings import Schema, Scoring
 
 UNTRAINED, UNKNOWN, UNCERTAIN = -1, -2, -3
 ABSTENTIONS = {UNTRAINED: "untrained", UNKNOWN: "unknown", UNCERTAIN: "uncertain"}
+
+_SHARED_FROM = 30_000  # features in a batch that is worth a second core
 
 
 class Scores(NamedTuple):
@@ -132,12 +135,23 @@ class Model:
             probabilities = np.empty((len(best), len(view.classes)))
             if not view.classes:
                 return Scores([], probabilities, best, records)
-            logits, known = self.scorer.weigh(features, view.terms, view.weights)
-        evidence.normalise(logits, view.base, view.order, probabilities, best)
+            if len(features.bags.keys) < _SHARED_FROM:
+                self._score(view, features, probabilities, best)
+            else:
+                in_halves(
+                    len(best),
+                    lambda rows: self._score(
+                        view, features.part(rows), probabilities[rows], best[rows]
+                    ),
+                )
         if min_probability:
-            best[probabilities.max(axis=1) < min_probability] = UNCERTAIN
-        best[~known] = UNKNOWN
+            best[(probabilities.max(axis=1) < min_probability) & (best >= 0)] = UNCERTAIN
         return Scores(view.classes, probabilities, best, records)
+
+    def _score(self, view: View, features: Features, probabilities: Floats, best: Ints) -> None:
+        logits, known = self.scorer.weigh(features, view.terms, view.weights)
+        evidence.normalise(logits, view.base, view.order, probabilities, best)
+        best[~known] = UNKNOWN
 
     def _current_view(self) -> View:
         if self._view is None:

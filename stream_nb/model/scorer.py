@@ -17,6 +17,7 @@ from stream_nb.model.tally import Tally
 from stream_nb.settings import EVENT_MODELS, Scoring
 
 _NUMBER_FLOOR = -20.0  # when weighted, one wild number cannot outvote all other fields
+_MEMO_FROM, _MEMO_VALUES = 16, 1 << 20  # records that earn a memo, and its size
 _NONE_HELD = np.empty((0, 0), np.int64)
 
 
@@ -95,11 +96,15 @@ class Scorer:
         table, (records, classes) = self._tally.table, (features.records, terms.visible.shape[1])
         out = np.zeros((records, len(self.textbook) if weights is None else 1, classes))
         known = np.zeros(records, np.bool_)
+        lines = 0
+        if records >= _MEMO_FROM and weights is not None and not len(held):
+            lines = 1 << min(_MEMO_VALUES // classes, 8192).bit_length() - 1
         weights = np.ones(len(self.textbook)) if weights is None else weights
         evidence.weigh_features(
             table.memory, table.slots, *features.bags, features.present, held, terms.visible,
             self._plan, terms.families, self._gains, float(self._scoring.alpha), weights,
-            np.zeros(len(weights)), out, known,
+            np.zeros(len(weights)), np.zeros((lines, 2), np.int64), np.empty((lines, classes)),
+            out, known,
         )  # fmt: skip
         if self._numbers:
             floor = -np.inf if weights is self.textbook else _NUMBER_FLOOR

@@ -16,7 +16,17 @@ from numpy.typing import NDArray
 
 from stream_nb.features.batch import Bags
 from stream_nb.features.hashing import family_of
-from stream_nb.jit import Flags, Int32s, Ints, count_bits, inlined, kernel, prefetch
+from stream_nb.jit import (
+    Flags,
+    Int32s,
+    Ints,
+    count_bits,
+    inlined,
+    kernel,
+    prefetch,
+    signed,
+    unsigned,
+)
 
 AHEAD = 12  # how many keys ahead memory is requested
 LOW = 0xFFFF
@@ -118,14 +128,13 @@ def _allocate(features: int, cells: int) -> tuple[Ints, Ints]:
 @inlined
 def home(key: int, slots: int) -> int:
     """Where the search for `key` starts. Its order does not depend on the table's size."""
-    spread = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)
-    return 4 * np.int64(spread * np.uint64(slots) >> np.uint64(32))  # type: ignore[return-value]
+    spread = unsigned(key) * unsigned(0x9E3779B97F4A7C15) >> unsigned(32)
+    return 4 * signed(spread * unsigned(slots) >> unsigned(32))
 
 
 @inlined
 def word(memory: Ints, at: int) -> int:
-    """An unsigned index spares the test for a negative one."""
-    return memory[np.uint64(at)]  # type: ignore[no-any-return]
+    return memory[unsigned(at)]  # type: ignore[no-any-return]
 
 
 @inlined
@@ -214,11 +223,11 @@ def _bump(
     at = _cell(memory, state, slot, key, label)
     if at >= 0:
         old, packed, total = word(memory, at), word(memory, at + 1), word(memory, slot + 2)
-        family, gain = np.uint64(family_of(key)), max(old + occurrences, 0) - max(old, 0)
-        memory[np.uint64(slot + 2)] = total + gain  # an only cell is its own total, and is set next
-        memory[np.uint64(at)] = old + occurrences
-        memory[np.uint64(at + 1)] = packed + (documents << 16)
-        sums = totals[np.uint64(label), family]
+        family, gain = unsigned(family_of(key)), max(old + occurrences, 0) - max(old, 0)
+        memory[unsigned(slot + 2)] = total + gain  # an only cell is its own total, and is set next
+        memory[unsigned(at)] = old + occurrences
+        memory[unsigned(at + 1)] = packed + (documents << 16)
+        sums = totals[unsigned(label), family]
         sums[0] += gain
         sums[1] += max((packed >> 16) + documents, 0) - max(packed >> 16, 0)
         if (total > 0) != (word(memory, slot + 2) > 0):
@@ -237,7 +246,7 @@ def _add_bags(
         label, weight = classes[row] + 0, weights[row]
         for at in range(max(starts[row], resume), starts[row + 1] if weight else 0):
             look_ahead(memory, slots, keys, at)
-            key, repeats = word(keys, at), weight * counts[np.uint64(at)]
+            key, repeats = word(keys, at), weight * counts[unsigned(at)]
             cell = _bump(memory, slots, state, totals, vocabulary, key, label, repeats, weight)
             if cell < 0:
                 return at

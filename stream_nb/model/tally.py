@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_nb.features.batch import Bags, Features
 from stream_nb.features.hashing import FULL_MASK, mix
-from stream_nb.jit import Flags, Int32s, Ints, kernel
+from stream_nb.jit import Flags, Int32s, Ints, kernel, unsigned
 from stream_nb.model import moments
 from stream_nb.model.sample import Entries, Sample
 from stream_nb.model.table import Counts, Table, widened
@@ -169,10 +170,10 @@ def _add_sizes(sizes: Ints, present: Flags, classes: Int32s, weights: Ints) -> N
 
 @kernel
 def _fingerprint(
-    keys: Ints, classes: Ints, occurrences: Ints, documents: Ints, lanes: "np.ndarray"
+    keys: Ints, classes: Ints, occurrences: Ints, documents: Ints, lanes: NDArray[np.uint64]
 ) -> None:
     """Sum a hash of each cell, so that no sorting is needed."""
     for at in range(len(keys)):
         for lane in range(2):
             hashed = mix(mix(mix(mix(lane, keys[at]), occurrences[at]), documents[at]), lane)
-            lanes[classes[at], lane] += np.uint64(hashed)
+            lanes[classes[at], lane] += unsigned(hashed)

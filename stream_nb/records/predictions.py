@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from stream_nb.features.cells import STRING, Cells, copy
-from stream_nb.jit import Bytes, Floats, Int32s, Ints, inlined, kernel
+from stream_nb.jit import Bytes, Floats, Int32s, Ints, inlined, kernel, unsigned
 from stream_nb.model.model import ABSTENTIONS, UNCERTAIN, Scores
 from stream_nb.records.values import Values
 
@@ -49,19 +49,19 @@ def _words(keys: tuple[bytes, ...], classes: tuple[str, ...]) -> Values:
 
 @inlined
 def _byte(byte: int, out: Bytes, to: int) -> int:
-    out[np.uint64(to)] = byte
+    out[unsigned(to)] = byte
     return to + 1
 
 
 @inlined
 def _integer(value: int, digits: int, out: Bytes, to: int) -> int:
     """At least `digits` digits."""
-    rest, ten, size = np.uint64(value), np.uint64(10), 0
+    rest, ten, size = unsigned(value), unsigned(10), 0
     while rest or size < digits:
         rest, size = rest // ten, size + 1
-    rest = np.uint64(value)
+    rest = unsigned(value)
     for at in range(size):
-        out[np.uint64(to + size - 1 - at)] = rest % ten + np.uint64(48)
+        out[unsigned(to + size - 1 - at)] = rest % ten + unsigned(48)
         rest //= ten
     return to + size
 
@@ -77,7 +77,7 @@ def _probability(value: float, out: Bytes, to: int) -> int:
 def _quoted(data: Bytes, start: int, end: int, out: Bytes, to: int) -> int:
     to = _byte(34, out, to)
     for at in range(start, end):
-        byte = data[np.uint64(at)] + 0
+        byte = data[unsigned(at)] + 0
         if byte < 32:
             out[to], out[to + 1], out[to + 2], out[to + 3] = 92, ord("u"), 48, 48
             to, byte = _byte(_HEX[byte >> 4] + 0, out, to + 4), _HEX[byte & 15] + 0

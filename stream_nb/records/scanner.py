@@ -9,7 +9,7 @@ import numpy as np
 from stream_nb import limits
 from stream_nb.features import problems
 from stream_nb.features.cells import ABSENT, LITERAL, NESTED, STRING, copy, put
-from stream_nb.jit import Bytes, Int32s, Ints, inlined, kernel
+from stream_nb.jit import Bytes, Int32s, Ints, inlined, kernel, unsigned
 from stream_nb.records.values import UNREADABLE
 
 _QUOTE, _COMMA, _COLON, _BACKSLASH, _MINUS, _DOT, _ZERO, _TAB = b'",:\\-.0\t'
@@ -22,7 +22,7 @@ _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
 @inlined
 def _peek(data: Bytes, at: int, end: int) -> int:
-    return data[np.uint64(at)] + 0 if at < end else 0
+    return data[unsigned(at)] + 0 if at < end else 0
 
 
 @inlined
@@ -88,7 +88,7 @@ def _string(data: Bytes, at: int, end: int, out: Bytes, to: int) -> tuple[int, i
             out[to + size - 2], out[to + size - 1] = data[at + size - 2], data[at + size - 1]
             at, to = at + size, to + size
         elif byte != _BACKSLASH:
-            out[np.uint64(to)] = byte
+            out[unsigned(to)] = byte
             at, to = at + 1, to + 1
         elif _ESCAPED[_peek(data, at + 1, end)]:
             out[to] = _ESCAPED[data[at + 1]]

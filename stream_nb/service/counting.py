@@ -24,7 +24,7 @@ class Step(NamedTuple):
     records: Records
     lessons: Lessons
     problems: Int32s
-    halt: str | None  # why the chunk was cut short
+    halt: str | None = None  # why the chunk was cut short
 
 
 class Ledger:
@@ -35,10 +35,14 @@ class Ledger:
         self.reader = LabeledReader(model.schema, rules)
 
     def read(self, records: Records) -> Step:
-        lessons, found = self.reader(records.values)
+        return Step(records, *self.reader(records.values))
+
+    def within_limit(self, step: Step) -> Step:
+        """Cut a step short at a class too many. All earlier steps must have been counted."""
+        records, lessons, found, _ = step
         row = self.reader.first_past_limit(lessons, self.model.tally.classes)
         if row is None:
-            return Step(records, lessons, found, None)
+            return step
         partition, offset = records.places[:, row].tolist()
         halt = (
             f"learning has halted at {self.origin.topic} partition {partition} offset {offset}, "
@@ -66,8 +70,8 @@ def check_topic(origin: Origin, topic: Topic | None) -> None:
     if topic is None or origin.topic_id not in (None, topic.id):
         now = f"{topic.name} now has id {topic.id}" if topic else "it has been deleted"
         raise SnapshotError(
-            f"the model was learned from topic {origin.topic} with id {origin.topic_id}, but {now}: "
-            "use another --model, or rebuild this one with replay --force"
+            f"the model was learned from topic {origin.topic} with id {origin.topic_id}, but "
+            f"{now}: use another --model, or rebuild this one with replay --force"
         )
 
 

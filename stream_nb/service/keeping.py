@@ -96,6 +96,7 @@ class Follower:
         self._settings, self._seen = settings, self._stamp(settings)
         self.status = Status(Model(settings.choices.schema(), settings.scoring))
         self.rules = settings.choices.rules()
+        self._served: object = None
         if self._seen or settings.until_idle:
             self._load()
         else:
@@ -109,6 +110,8 @@ class Follower:
                 self._load()
             except SnapshotError as error:
                 log.error("going on with the model in memory: %s", error)
+        if stamp and stamp == self._served:  # however old: an idle learner rewrites nothing
+            self.status.saved_at = time.time()
 
     def _load(self) -> None:
         stored, settings = load(self._settings.path), self._settings
@@ -117,7 +120,7 @@ class Follower:
         model.reweigh()
         self.rules = settings.choices.rules(stored.rules)
         self.status.model, self.status.caught_up = model, True
-        self.status.saved_at = self._seen[1] if self._seen else None
+        self._served = self._seen
 
     @staticmethod
     def _stamp(settings: Settings) -> tuple[int, float, int] | None:

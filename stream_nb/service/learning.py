@@ -2,13 +2,16 @@
 
 import logging
 import threading
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import cache
 
 from stream_nb.errors import OutageError, SnapshotError
 from stream_nb.kafka.reader import Reader
 from stream_nb.kafka.topics import REJECTED, Topic, Topics
 from stream_nb.kafka.writer import Writer
+from stream_nb.overlap import consume_behind
 from stream_nb.records.advice import advise
 from stream_nb.service.counting import Ledger, Step, bridge_gaps, check_topic
 from stream_nb.service.loop import CHECK_EVERY, Every, Loop, Settings
@@ -19,6 +22,10 @@ _EXAMPLES = 100
 _IDENTIFY_EVERY = 0.1  # seconds; less than it takes to delete, make and fill a topic
 
 log = logging.getLogger(__name__)
+
+
+class _TopicChangedError(Exception):
+    pass
 
 
 class Learning(Loop):
@@ -48,24 +55,24 @@ class Learning(Loop):
         """Learn until the topic's partitions change."""
         ledger, status, cluster = self._ledger, self.status, self.settings.cluster
         positions = {index: ledger.origin.position(index) for index in range(topic.partitions)}
-        due, writer = Every(CHECK_EVERY, status.clock), None
+        due, identify = Every(CHECK_EVERY, status.clock), Every(_IDENTIFY_EVERY, status.clock)
         due.postpone()
-        identify = Every(_IDENTIFY_EVERY, status.clock)
-        with ExitStack() as clients:
+
+        def steps() -> Iterator[Step]:
+            for records in reader.poll(0.2):
+                # Fetches go by name, so these could be from a topic that was made again.
+                if identify() and topics.find(topic.name) != topic:
+                    raise _TopicChangedError
+                if self._done():
+                    return
+                yield ledger.read(records)
+
+        with ExitStack() as clients, suppress(_TopicChangedError):
             reader = clients.enter_context(Reader(cluster, topic.name, positions))
+            writer = cache(lambda: clients.enter_context(Writer(cluster)))
             self._take_stock()
             while not self._done():
-                for records in reader.poll(0.2):
-                    # Fetches go by name, so these could be from a topic that was made again.
-                    if identify() and topics.find(topic.name) != topic:
-                        return
-                    step = ledger.read(records)
-                    if step.problems.any():
-                        writer = writer or clients.enter_context(Writer(cluster))
-                        self._reject(step, writer, rejected)
-                    self._learn(step)
-                    if step.halt or self.stop.is_set():
-                        break
+                consume_behind(steps(), lambda step: self._learn(step, writer, rejected))
                 self._take_stock()
                 if due() and self._look(topics) != topic:
                     return
@@ -104,8 +111,13 @@ class Learning(Loop):
         if not self._ledger.model.records and not self._examples:
             self._examples = records.values.take(slice(0, _EXAMPLES)).tolist()
 
-    def _learn(self, step: Step) -> None:
+    def _learn(self, step: Step, writer: Callable[[], Writer], rejected: Topic) -> None:
         model, status = self._ledger.model, self.status
+        if status.halted:
+            return
+        step = self._ledger.within_limit(step)
+        if step.problems.any():
+            self._reject(step, writer(), rejected)
         status.quality.observe(model, step.lessons)
         before = model.records
         self._ledger.count(step)

@@ -135,7 +135,7 @@ class Quality:
         codes = np.full(len(names) + 1, _NOTHING, np.int32)
         for at in np.bincount(indices + 1)[1:].nonzero()[0].tolist():
             codes[at] = self._code(names[at])
-        return codes.take(indices)
+        return np.asarray(codes[indices])
 
 
 def _has_fallen(trials: NDArray[np.int32], window: int) -> bool:

@@ -55,7 +55,7 @@ class Recount:
             while not reader.finished:
                 silent += 1
                 for records in reader.poll(0.2):
-                    step, silent = ledger.read(records), 0
+                    step, silent = ledger.within_limit(ledger.read(records)), 0
                     if step.halt:
                         raise StreamNBError(step.halt)
                     ledger.count(step)

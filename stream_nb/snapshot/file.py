@@ -41,6 +41,8 @@ class SnapshotFile:
         try:
             self._lock.acquire()
         except filelock.Timeout:
+            if not Path(self._lock.lock_file).exists():  # it could not even be made
+                raise SnapshotError(f"cannot write {self.path}: choose another --model") from None
             raise SnapshotError(
                 f"another process is writing {self.path}: stop it, or give this one its own --model"
             ) from None
