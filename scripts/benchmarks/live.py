@@ -41,9 +41,10 @@ def latency(bench):
                 value = msgspec.json.encode({"id": time.perf_counter(), **record})
                 producer.produce(site.topic("unlabeled"), value)
                 producer.poll(0)
+            producer.flush()
 
         threading.Thread(target=ask).start()
-        while len(waits) < total:
+        while len(waits) <= total:
             message = consumer.poll(30)
             waits.append(time.perf_counter() - msgspec.json.decode(message.value())["id"])
         consumer.close()

@@ -14,11 +14,13 @@ from stream_nb.kafka.writer import Writer
 from stream_nb.overlap import consume_behind
 from stream_nb.records.advice import advise
 from stream_nb.service.counting import Ledger, Step, bridge_gaps, check_topic
-from stream_nb.service.loop import CHECK_EVERY, Every, Loop, Settings
+from stream_nb.service.loop import CHECK_EVERY, LONGEST_POLL, Every, Loop, Settings
 from stream_nb.service.rejections import pack_rejections
 from stream_nb.service.status import Status
 
 _EXAMPLES = 100
+# A few records are gathered for a moment: a turn for each would take the scorer's time.
+_TRICKLE, _TRICKLE_EVERY = 1_000, 0.02
 _IDENTIFY_EVERY = 0.1  # seconds; less than it takes to delete, make and fill a topic
 
 log = logging.getLogger(__name__)
@@ -59,7 +61,7 @@ class Learning(Loop):
         due.postpone()
 
         def steps() -> Iterator[Step]:
-            for records in reader.poll(0.2):
+            for records in reader.poll(LONGEST_POLL):
                 # Fetches go by name, so these could be from a topic that was made again.
                 if identify() and topics.find(topic.name) != topic:
                     raise _TopicChangedError
@@ -72,8 +74,11 @@ class Learning(Loop):
             writer = cache(lambda: clients.enter_context(Writer(cluster)))
             self._take_stock()
             while not self._done():
+                began, before = status.clock(), status.learned
                 consume_behind(steps(), lambda step: self._learn(step, writer, rejected))
                 self._take_stock()
+                if status.caught_up and status.learned - before < _TRICKLE and not self._done():
+                    self.stop.wait(began + _TRICKLE_EVERY - status.clock())
                 if due() and self._look(topics) != topic:
                     return
 

@@ -12,7 +12,8 @@ from stream_nb.kafka.cluster import Cluster
 from stream_nb.service.status import Status
 from stream_nb.settings import Answering, Choices, Names, Scoring
 
-CHECK_EVERY = 1.0  # seconds between looks at the topics themselves
+CHECK_EVERY = 2.0  # seconds between looks at the topics themselves
+LONGEST_POLL = 0.5  # and so the longest that a stop goes unnoticed
 _LONGEST_PAUSE = 4.0
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from stream_nb.kafka.reader import GroupReader, Membership
 from stream_nb.kafka.topics import Topic
 from stream_nb.kafka.writer import Writer
 from stream_nb.records.unlabeled import Answerer
-from stream_nb.service.loop import Loop
+from stream_nb.service.loop import LONGEST_POLL, Loop
 from stream_nb.service.rejections import answer_keys, pack_rejections
 
 _LONGEST_GATHERING = 0.1
@@ -54,8 +54,11 @@ class Shift:
         # An empty poll would only take processor time from the commit.
         if self._gathering and self._committing and self.reader.drained():
             self._await_commit()
+            # The fetch in hand is as old as that commit; the next has what came meanwhile.
+            for records in self.reader.poll(0):
+                self._gather(records)
         idle = True
-        for records in self.reader.poll(0.001 if self._gathering else 0.2):
+        for records in self.reader.poll(0.002 if self._gathering else LONGEST_POLL):
             idle = False
             self._gather(records)
             if self._loop.stop.is_set():
