@@ -33,8 +33,11 @@ def consume_behind(items: Iterable[Item], consume: Callable[[Item], object]) -> 
             pending.result()
 
 
-def in_halves(size: int, work: Callable[[slice], object]) -> None:
-    """Do the two halves of `range(size)` at once."""
+def in_halves(size: int, work: Callable[[slice], object], worthwhile: bool) -> None:
+    """Do the two halves of `range(size)` at once, or else all of it here."""
+    if not worthwhile:
+        work(slice(0, size))
+        return
     with ThreadPoolExecutor(1, "half") as worker:
         second = worker.submit(work, slice(size // 2, size))
         work(slice(0, size // 2))

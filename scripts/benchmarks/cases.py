@@ -84,6 +84,8 @@ def kinds(bench):
             x | {"label": f"c{zlib.crc32(x['text'][0].encode()) % classes}"} for x in base.train
         ]
         yield replace(base, name=f"{classes:,} classes", train=train)
+    yield replace(base, name="words")
+    yield replace(base, name="weighting off", options=("--weighting", "off"))
     for event_model in "bernoulli", "binary", "complement", "mixed":
         yield replace(base, name=event_model, options=("--event-model", event_model))
 

@@ -31,8 +31,8 @@ def kinds(bench):
         count = bench.sized(case.records // 5)
         train, test = list(repeated(case.train, count)), list(repeated(case.test, count))
         labels = [record["label"] for record in train]
-        event_model = case.options[1] if case.options else "multinomial"
-        model = NaiveBayes(event_model=event_model, **{case.option_kind: list(case.fields)})
+        scoring = {case.options[0][2:].replace("-", "_"): case.options[1]} if case.options else {}
+        model = NaiveBayes(**scoring, **{case.option_kind: list(case.fields)})
         _beside_scikit_learn(
             case, model, Pipeline(None, case.kind, case.fields, set(labels)), train, labels, test
         )

@@ -16,8 +16,8 @@ BATCH = 50_000
 
 
 def vectoriser(kind, fields, classes):
-    """From records to a matrix. The width shrinks with many classes, as the model is dense."""
-    hashed = {"n_features": 2**20 if classes < 50 else 2**16, "alternate_sign": False}
+    """From records to a matrix: a narrow one, as each batch costs the whole dense model."""
+    hashed = {"n_features": 2**18 if classes < 50 else 2**15, "alternate_sign": False}
     grams = {"words": ("char", (1, 3)), "sentences": ("word", (1, 2))}
     if kind in grams:
         analyzer, sizes = grams[kind]

@@ -42,6 +42,16 @@ class Bags(NamedTuple):
             _append_rows(*part, rows, ends, joined.keys, joined.counts)
         return joined
 
+    @classmethod
+    def stack(cls, batches: Sequence["Bags"]) -> "Bags":
+        """One batch's records after another's."""
+        parts = [batch.trimmed() for batch in (cls.room(0, 0), *batches)]
+        return cls(
+            np.concatenate([[0], *(part.starts[1:] - part.starts[:-1] for part in parts)]).cumsum(),
+            np.concatenate([part.keys for part in parts]),
+            np.concatenate([part.counts for part in parts]),
+        )
+
     def trimmed(self) -> "Bags":
         end = self.starts[-1]
         return Bags(self.starts, self.keys[:end], self.counts[:end])
@@ -60,12 +70,7 @@ class Features(NamedTuple):
 
     @classmethod
     def stack(cls, batches: Sequence["Features"]) -> "Features":
-        lengths = np.concatenate([[0], *(np.diff(batch.bags.starts) for batch in batches)])
-        bags = Bags(
-            np.cumsum(lengths),
-            np.concatenate([batch.bags.keys for batch in batches]),
-            np.concatenate([batch.bags.counts for batch in batches]),
-        )
+        bags = Bags.stack([batch.bags for batch in batches])
         numbers = np.concatenate([batch.numbers for batch in batches])
         return cls(bags, numbers, np.concatenate([batch.present for batch in batches]))
 

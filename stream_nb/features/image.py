@@ -12,10 +12,12 @@ from stream_nb.features.batch import Bags, Glossary, emit, scratch_for
 from stream_nb.features.cells import Cells
 from stream_nb.features.hashing import key_of, mix
 from stream_nb.jit import Bytes, Int32s, Ints, inlined, kernel
+from stream_nb.overlap import in_halves
 
 FAMILIES = ("pixel values", "colour by gradient", "texture by gradient")
 
 _SIDE = 512  # larger images are shrunk, which bounds the work for each
+_SHARED_FROM = 8  # images in a batch that is worth a second core
 _GRADIENTS = 8
 _COLOUR_BITS = 5  # for each of red, green and blue
 _COLOURS_AT = 3 * 256
@@ -29,26 +31,27 @@ class _TooLargeError(Exception):
 
 def featurise(cells: Cells, column: int, family: int, mask: int, _: Glossary | None) -> Bags:
     require("PIL.Image", "images")
-    histogram, used = np.zeros(_BINS, np.int32), np.empty(_BINS + 1, np.int32)
-    lengths = np.zeros(len(cells.problems) + 1, np.int64)
-    found = [Bags.room(0, 0)]
-    for row, value in enumerate(cells.values(column)):
-        if not value or cells.problems[row]:
-            continue
-        try:
-            pixels = _decode(value)
-        except _TooLargeError:
-            cells.reject(row, problems.TOO_MANY_PIXELS, column)
-        except Exception:  # Pillow raises many kinds of error on damaged files
-            cells.reject(row, problems.BAD_IMAGE, column)
-        else:
-            bins = _count(pixels, np.empty(pixels.shape[:2], np.int32), histogram, used)
-            bag = Bags.room(1, bins)
-            _drain(histogram, used[:bins], family, mask, scratch_for(bins), *bag)
-            found.append(bag.trimmed())
-            lengths[row + 1] = bag.starts[1]
-    keys, counts = map(np.concatenate, zip(*(bag[1:] for bag in found), strict=True))
-    return Bags(np.cumsum(lengths), keys, counts)
+    values = cells.values(column)
+    bags = [Bags.room(1, 0)] * len(values)
+
+    def fill(rows: slice) -> None:
+        histogram, used = np.zeros(_BINS, np.int32), np.empty(_BINS + 1, np.int32)
+        for row in range(rows.start, rows.stop):
+            if not values[row] or cells.problems[row]:
+                continue
+            try:
+                pixels = _decode(values[row])
+            except _TooLargeError:
+                cells.reject(row, problems.TOO_MANY_PIXELS, column)
+            except Exception:  # Pillow raises many kinds of error on damaged files
+                cells.reject(row, problems.BAD_IMAGE, column)
+            else:
+                bins = _count(pixels, np.empty(pixels.shape[:2], np.int32), histogram, used)
+                bags[row] = Bags.room(1, bins)
+                _drain(histogram, used[:bins], family, mask, scratch_for(bins), *bags[row])
+
+    in_halves(len(values), fill, len(values) >= _SHARED_FROM)
+    return Bags.stack(bags)
 
 
 def _decode(value: bytes) -> Bytes:
@@ -63,7 +66,8 @@ def _decode(value: bytes) -> Bytes:
         raise _TooLargeError
     if image.mode == "I;16":  # converting would clip 16-bit grey, not scale it
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    image = image.convert("RGB")
+    if image.mode != "RGB":
+        image = image.convert("RGB")
     if max(image.size) > _SIDE:
         image = image.reduce(-(-max(image.size) // _SIDE))
     return np.array(image)

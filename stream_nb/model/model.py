@@ -135,23 +135,16 @@ class Model:
             probabilities = np.empty((len(best), len(view.classes)))
             if not view.classes:
                 return Scores([], probabilities, best, records)
-            if len(features.bags.keys) < _SHARED_FROM:
-                self._score(view, features, probabilities, best)
-            else:
-                in_halves(
-                    len(best),
-                    lambda rows: self._score(
-                        view, features.part(rows), probabilities[rows], best[rows]
-                    ),
-                )
+
+            def score(rows: slice) -> None:
+                logits, known = self.scorer.weigh(features.part(rows), view.terms, view.weights)
+                evidence.normalise(logits, view.base, view.order, probabilities[rows], best[rows])
+                best[rows][~known] = UNKNOWN
+
+            in_halves(len(best), score, len(features.bags.keys) >= _SHARED_FROM)
         if min_probability:
             best[(probabilities.max(axis=1) < min_probability) & (best >= 0)] = UNCERTAIN
         return Scores(view.classes, probabilities, best, records)
-
-    def _score(self, view: View, features: Features, probabilities: Floats, best: Ints) -> None:
-        logits, known = self.scorer.weigh(features, view.terms, view.weights)
-        evidence.normalise(logits, view.base, view.order, probabilities, best)
-        best[~known] = UNKNOWN
 
     def _current_view(self) -> View:
         if self._view is None:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from stream_nb import NaiveBayes
 from stream_nb.features.hashing import HASH_BITS
 from stream_nb.model import sample
 from stream_nb.model.model import Model
@@ -112,3 +113,14 @@ def test_hash_bits_bound_the_cells(kind):
     assert np.unique(np.unique(cells.keys) >> HASH_BITS, return_counts=True)[1].max() <= 256
     assert bounded.tally.table.cells <= 256 * 3 * len(bounded.featuriser.families)
     assert len(cells.keys) < trained(records, SCHEMAS[kind]).tally.table.cells
+
+
+def test_a_large_batch_scores_exactly_as_its_records_do_alone():
+    """Large batches are split over two threads, and remember what common features say."""
+    rng = random.Random(0)
+    words = ["".join(rng.choices("甲乙丙丁戊己庚辛壬癸", k=5)) for _ in range(4000)]
+    for event_model in EVENT_MODELS:
+        model = NaiveBayes(event_model=event_model)
+        model.learn_many(words, [word[0] if rng.random() < 0.7 else word[1] for word in words])
+        together = model.predict_proba_many(words)
+        assert together[::97] == [model.predict_proba_one(word) for word in words[::97]]
