@@ -77,7 +77,7 @@ def demo(sources: tuple[str, ...], http: str | None, http_token: str | None, **s
         )  # fmt: skip
         _tour(settings, taught, asked)
         if http:
-            _say("Keeping a stream running; Ctrl-C ends it")
+            _say("Keeping a stream of the same records running; Ctrl-C ends it")
             stop = terminal.stop_signal()
             feeder = threading.Thread(target=_circulate, args=(settings, taught, stop), daemon=True)
             feeder.start()

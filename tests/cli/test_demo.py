@@ -34,7 +34,7 @@ def test_an_installed_package_runs_the_demo_and_leaves_nothing(origin, tmp_path)
         identity = "-c", "user.name=test", "-c", "user.email=test@example.invalid"
         for step in ["init"], ["add", "."], [*identity, "commit", "-m", "Test"]:
             run("git", *step, cwd=source)
-        package = f"git+{source.as_uri()}"
+        package = f"git+file://localhost{source}"  # older pips insist on a host
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     pins = "-c", ROOT / "scripts/constraints.txt"
     run(
