@@ -97,4 +97,4 @@ def compare(name, ours, theirs, note=""):
 
 
 def show(name, text):
-    print(f"  {name:<44}{text}", flush=True)
+    print(f"  {name:<43} {text}", flush=True)
