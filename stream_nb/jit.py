@@ -15,9 +15,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba.core import caching
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
@@ -54,26 +52,6 @@ def inlined(function: Function) -> Function:
 def as_array(data: bytes | bytearray | memoryview) -> Bytes:
     """Bytes in the form that kernels take."""
     return np.frombuffer(data if isinstance(data, bytearray) else bytearray(data), np.uint8)
-
-
-def _prefetch(_context: Any, array: Any, index: Any) -> Any:
-    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        word = ir.IntType(32)
-        signature = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], signature)
-        builder.call(hint, [address, word(0), word(3), word(1)])
-        return context.get_dummy_value()
-
-    return numba.void(array, index), emit
-
-
-def _count_bits(_context: Any, _value: Any) -> Any:
-    return numba.int64(numba.int64), lambda _c, builder, _s, args: builder.ctpop(args[0])
-
-
-prefetch: Callable[[Ints, int], None] = intrinsic(_prefetch)
-count_bits: Callable[[int], int] = intrinsic(_count_bits)
 
 
 @functools.cache

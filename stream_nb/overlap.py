@@ -1,11 +1,14 @@
 """Keeping two cores busy. Kernels hold no GIL, so threads are enough."""
 
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
+
+_WAITING = 3  # items; with fewer, each thread often waits for the other
 
 
 def consume_behind(items: Iterable[Item], consume: Callable[[Item], object]) -> None:
@@ -23,14 +26,21 @@ def consume_behind(items: Iterable[Item], consume: Callable[[Item], object]) -> 
         for item in opening:
             consume(item)
         return
+    pending: deque[Future[None]] = deque()
+
+    def step(item: Item, before: Future[None] | None) -> None:
+        if before:
+            before.result()  # raises what it raised, so that nothing follows a failure
+        consume(item)
+
     with ThreadPoolExecutor(1, "behind") as worker:
-        pending: Future[object] = worker.submit(lambda: [consume(opening.pop(0)) for _ in range(2)])
         try:
-            for item in rest:
-                pending.result()
-                pending = worker.submit(consume, item)
+            for item in chain((opening.pop(0) for _ in range(2)), rest):
+                pending.append(worker.submit(step, item, pending[-1] if pending else None))
+                if len(pending) > _WAITING:
+                    pending.popleft().result()
         finally:
-            pending.result()
+            pending[-1].result()
 
 
 def in_halves(size: int, work: Callable[[slice], object], worthwhile: bool) -> None:

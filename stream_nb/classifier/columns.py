@@ -43,6 +43,8 @@ def slices(values: Any, size: int, what: str) -> Iterator[list[Any]]:
         for start in range(0, len(values), size):  # type: ignore[arg-type]
             part = rows[start : start + size]
             yield _filled(part) if hasattr(part, "isna") else part.tolist()
+    elif type(values) is list:
+        yield from (values[start : start + size] for start in range(0, len(values), size))
     else:
         items = iter(values)
         while some := list(islice(items, size)):

@@ -1,25 +1,28 @@
-"""Columns of Python values, to cells. Strings go straight in; all else goes by way of JSON."""
+"""Columns of Python values, to cells. Strings and floats go straight in, all else as JSON."""
 
+import functools
 import io
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
 import msgspec
 import numpy as np
 
+from stream_nb import limits
 from stream_nb.classifier.columns import Columns, refusal
 from stream_nb.errors import require
-from stream_nb.features.cells import Cells
-from stream_nb.jit import Ints
+from stream_nb.features import number
+from stream_nb.features.cells import Cells, lengths_of
 from stream_nb.records.parser import Parser
 from stream_nb.records.values import Values
 from stream_nb.settings import Schema
 
 SLICE_BYTES = 512 << 10
 _STRINGS, _NOTHING = {str}, {type(None)}
+_NUMBERS = {float, int, np.float64, type(None)}
 _PLAIN = {str, int, float, bool, list, dict, type(None)}
 _UNENCODABLE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError)
 
@@ -35,46 +38,72 @@ def _nested(value: Any) -> Any:
 _json = msgspec.json.Encoder(enc_hook=_nested, decimal_format="number")
 
 
+class _Json:
+    """Some columns as JSON Lines, and back as cells."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.parse = Parser(names, "json", (), False)
+        fields = {f"column{at}": name for at, name in enumerate(names)}
+        self._row = msgspec.defstruct("Row", fields, rename=fields, gc=False)
+
+    def lines(self, columns: Iterable[list[Any]]) -> Values:
+        return Values.of_lines(_json.encode_lines(map(self._row, *columns)))
+
+
+_json_for = functools.lru_cache(32)(_Json)
+
+
 class Encoder:
     def __init__(self, schema: Schema, columns: Sequence[str]) -> None:
-        self._columns, self._images = columns, schema.named("image")
-        self._parse = Parser(columns, "json", (), False)
-        names = {f"column{at}": name for at, name in enumerate(columns)}
-        self._row = msgspec.defstruct("Row", names, rename=names, gc=False)
+        self._columns = columns
+        self._images, self._numbers = schema.named("image"), set(schema.named("number"))
 
     def __call__(self, given: Columns) -> Iterator[tuple[slice, Cells]]:
         """The cells, in runs of about SLICE_BYTES, each with the rows that it holds."""
-        columns: list[list[Any] | None] = []
-        only_strings = True
-        for name in self._columns:
-            values = given.values.get(name)
-            types = set(map(type, values)) if values else _NOTHING
-            if not values or types == _NOTHING:
-                values = None
-            elif types != _STRINGS:
-                values, only_strings = self._plain(name, values, types, given.first), False
-            columns.append(values)
+        strings: list[list[Any] | None] = [None] * len(self._columns)
+        floats: dict[int, list[Any]] = {}
+        others: dict[int, list[Any]] = {}
+        for at, name in enumerate(self._columns):
+            values = given.values.get(name) or []
+            types = set(map(type, values))
+            if types == _STRINGS:
+                strings[at] = values
+            elif types <= _NOTHING:
+                continue
+            elif name in self._numbers and _are_floats(values, types):
+                floats[at] = values
+            else:
+                others[at] = self._plain(name, values, types, given.first)
         try:
-            yield from (self._strings if only_strings else self._anything)(columns, given.records)
+            yield from self._runs(given.records, strings, floats, others)
         except _UNENCODABLE:
-            self._blame(columns, given.first)
+            self._blame([others.get(at, each) for at, each in enumerate(strings)], given.first)
             raise
 
-    def _strings(self, columns: list[Any], records: int) -> Iterator[tuple[slice, Cells]]:
-        filled = [column for column in columns if column]
-        if records == 1 or sum([sum(map(len, column)) for column in filled]) <= SLICE_BYTES:
-            yield slice(0, records), Cells.of_strings(columns, records)
-            return
-        sizes = np.sum([np.fromiter(map(len, column), np.int64) for column in filled], axis=0)
-        for rows in _runs(sizes.cumsum()):
-            part = [column and column[rows] for column in columns]
-            yield rows, Cells.of_strings(part, rows.stop - rows.start)
-
-    def _anything(self, columns: list[Any], records: int) -> Iterator[tuple[slice, Cells]]:
-        rows = map(self._row, *[column or [None] * records for column in columns])
-        lines = Values.of_lines(_json.encode_lines(rows))
-        for run in _runs(lines.ends) if len(lines.data) > SLICE_BYTES else [slice(0, records)]:
-            yield run, self._parse(lines.take(run))
+    def _runs(
+        self, records: int, strings: list[list[str] | None], floats: dict[int, list[Any]],
+        others: dict[int, list[Any]],
+    ) -> Iterator[tuple[slice, Cells]]:  # fmt: skip
+        lengths = lengths_of(strings, records)
+        if others:
+            json = _json_for(tuple(self._columns[at] for at in others))
+            lines = json.lines(others.values())
+        if floats:
+            table = np.array([np.fromiter(each, np.float64, records) for each in floats.values()])
+        cuts = []
+        if records > 1:
+            ends = lengths.sum(axis=0, where=lengths[:, :1] > -1).cumsum()
+            ends += lines.ends if others else 0
+            cuts = (np.flatnonzero(np.diff(ends // SLICE_BYTES)) + 1).tolist()
+        for start, stop in pairwise([0, *cuts, records]):
+            rows = slice(start, stop)
+            part = [column and column[rows] for column in strings] if cuts else strings
+            cells = Cells.of_strings(part, stop - start, np.ascontiguousarray(lengths[:, rows]))
+            if others:
+                cells = cells.joined(json.parse(lines.take(rows)), others)
+            if floats:
+                cells = cells.joined(number.as_cells(table[:, rows]), floats)
+            yield rows, cells
 
     def _plain(self, name: str, values: list[Any], types: set[type], first: int) -> list[Any]:
         if types <= _PLAIN and not (float in types and (math.inf in values or -math.inf in values)):
@@ -97,9 +126,11 @@ class Encoder:
                     raise refusal(first + at, f"field {name!r} cannot be read: {cause}") from None
 
 
-def _runs(ends: Ints) -> list[slice]:
-    cuts = np.flatnonzero(np.diff(ends // SLICE_BYTES)) + 1
-    return [slice(start, stop) for start, stop in pairwise([0, *cuts.tolist(), len(ends)])]
+def _are_floats(values: list[Any], types: set[type]) -> bool:
+    """Whether numpy can make floats of these; `None` becomes NaN."""
+    if int in types and types <= _NUMBERS:
+        return all(abs(value) < limits.NUMBER for value in values if type(value) is int)
+    return types <= _NUMBERS
 
 
 def _value(value: Any) -> Any:

@@ -1,7 +1,10 @@
 """Labels of any plain type, and the class names that stand for them in the model."""
 
 import contextlib
+import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -35,7 +38,7 @@ class Namer:
             taught.setdefault(
                 name.decode(), label.item() if isinstance(label, np.generic) else label
             )
-        return Cells(cells.data, cells.spans[:, codes], cells.problems[codes]), taught
+        return Cells(cells.data, cells.spans.take(codes, 1), cells.problems[codes]), taught
 
     def classes(self, labels: str | Iterable[Any]) -> tuple[str, ...]:
         given = [*map(str.strip, labels.split(","))] if isinstance(labels, str) else list(labels)
@@ -58,10 +61,12 @@ class Namer:
 
 def _distinct(labels: list[Any]) -> tuple[list[Any], Any]:
     """Each label once, and where each is among those. Python's `True == 1` does not count."""
-    if len(set(map(type, labels))) == 1:
-        with contextlib.suppress(TypeError):  # a list, say, which the reader will refuse
-            places = {label: at for at, label in enumerate(dict.fromkeys(labels))}
-            return list(places), np.fromiter(map(places.__getitem__, labels), np.intp, len(labels))
+    places: dict[Any, int] = defaultdict(itertools.count().__next__)
+    with contextlib.suppress(TypeError):  # a list, say, which the reader will refuse
+        # The last is a spare, as for one label itemgetter would give no tuple.
+        codes = np.fromiter(itemgetter(*labels, labels[0])(places), np.intp, len(labels))
+        if set(map(type, places)) == {str} or len(set(map(type, labels))) == 1:
+            return list(places), codes
     return labels, np.arange(len(labels))
 
 

@@ -11,7 +11,6 @@ from stream_nb.classifier.columns import SLICE_RECORDS, Columns, Splitter, refus
 from stream_nb.classifier.encoding import SLICE_BYTES, Encoder
 from stream_nb.classifier.labels import Namer
 from stream_nb.errors import InputError
-from stream_nb.features.cells import Cells
 from stream_nb.model.model import Model
 from stream_nb.model.tally import Lessons
 from stream_nb.overlap import consume_behind
@@ -130,10 +129,8 @@ class Learner:
             names, named = self._name(labels, columns.first)
             taught.update({name: named[name] for name in named.keys() - taught.keys()})
             for rows, cells in self._encode(columns):
-                cells.spans[column] = names.spans[0, rows]
-                cells.spans[column, :, 1:] += len(cells.data)
-                cells = Cells(np.concatenate([cells.data, names.data]), *cells[1:])
-                lessons, problems = self._reader.from_cells(cells)
+                labeled = cells.joined(names.take(rows), [column])
+                lessons, problems = self._reader.from_cells(labeled)
                 if np.count_nonzero(problems):
                     row = int(np.flatnonzero(problems)[0])
                     cause = self._reader.message(int(problems[row]))

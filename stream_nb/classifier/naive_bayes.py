@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
@@ -93,13 +94,8 @@ class NaiveBayes(RiverClassifier):
         return self._learner.labels.get(scores.classes[best], scores.classes[best])
 
     def predict_many(self, xs: Iterable[Any]) -> list[Any]:
-        labels: list[Any] = []
         with self._lock:
-            for scores in self._predictor.many(self._model, xs):
-                # Abstentions are negative, and so pick from the end.
-                choices = [*self._as_taught(scores.classes), *[None] * len(ABSTENTIONS)]
-                labels += np.fromiter(choices, object)[scores.best].tolist()
-        return labels
+            return list(chain.from_iterable(self._predictor.many(self._model, xs, self._best)))
 
     def predict_proba_one(self, x: Any) -> dict[Any, float]:
         """Each label's probability; empty if the model is untrained or knows nothing in `x`."""
@@ -108,14 +104,12 @@ class NaiveBayes(RiverClassifier):
 
     def predict_proba_many(self, xs: Iterable[Any]) -> list[dict[Any, float]]:
         with self._lock:
-            return [
-                row for part in self._predictor.many(self._model, xs) for row in self._chances(part)
-            ]
+            return list(chain.from_iterable(self._predictor.many(self._model, xs, self._chances)))
 
     def probabilities(self, xs: Iterable[Any]) -> Floats:
         """A [record, class] array in the order of `classes`. It never abstains."""
         with self._lock:
-            parts = [scores.probabilities for scores in self._predictor.many(self._model, xs)]
+            parts = self._predictor.many(self._model, xs, lambda scores: scores.probabilities)
             return np.concatenate(parts) if parts else np.empty((0, len(self.classes)))
 
     def explain(self, x: Any) -> dict[str, Any]:
@@ -209,6 +203,11 @@ class NaiveBayes(RiverClassifier):
 
     def _as_taught(self, names: Iterable[str]) -> list[Any]:
         return [self._learner.labels.get(name, name) for name in names]
+
+    def _best(self, scores: Scores) -> list[Any]:
+        # Abstentions are negative, and so pick from the end.
+        choices = [*self._as_taught(scores.classes), *[None] * len(ABSTENTIONS)]
+        return np.fromiter(choices, object)[scores.best].tolist()  # type: ignore[no-any-return]
 
     def _chances(self, scores: Scores) -> list[dict[Any, float]]:
         return self._predictor.chances(scores, self._as_taught(scores.classes))

@@ -1,20 +1,24 @@
 """Scoring from Python, and when the weights are fitted for it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from stream_nb.classifier.columns import Columns, Splitter, refusal
+from stream_nb.classifier.columns import Splitter, refusal
 from stream_nb.classifier.encoding import Encoder
+from stream_nb.features.batch import Features
 from stream_nb.features.cells import Cells
 from stream_nb.model.model import ABSTENTIONS, UNCERTAIN, Model, Scores
+from stream_nb.overlap import consume_behind
 from stream_nb.records.unlabeled import Answerer, Scored
 from stream_nb.settings import Answering, Schema
 
 _SLACK = 0.1  # how far the model may grow between fits, while calls are small
 _LARGE = 1000  # records in a call that is worth a fit of its own
+
+Part = TypeVar("Part")
 
 
 class Predictor:
@@ -32,15 +36,20 @@ class Predictor:
             self._slack = 0.0
 
     def one(self, model: Model, x: Any, explain: bool = False) -> Scored:
-        answer = self._explain if explain else self._answer
-        [scored] = self._scored(model, self._split.some([x]), answer)
+        [(_, cells)] = self._encode(self._split.some([x]))
+        self._reweigh(model)
+        scored = (self._explain if explain else self._answer).from_cells(model, cells)
+        self._check(cells, 0)
         return scored
 
-    def many(self, model: Model, xs: Any) -> Iterator[Scores]:
-        for columns in self._split.many(xs):
-            self.note(_LARGE if columns.records == self._split.size else columns.records)
-            for scored in self._scored(model, columns, self._answer):
-                yield scored.scores
+    def many(self, model: Model, xs: Any, answer: Callable[[Scores], Part]) -> list[Part]:
+        """The `answer` to each part of the records. One is scored while the next is read."""
+        parts: list[Part] = []
+        least = self.answering.min_probability
+        consume_behind(
+            self._features(model, xs), lambda each: parts.append(answer(model.predict(each, least)))
+        )
+        return parts
 
     def chances(self, scores: Scores, labels: list[Any]) -> list[dict[Any, float]]:
         """A map of labels to probabilities for each record; empty where nothing is known."""
@@ -55,18 +64,25 @@ class Predictor:
             for keys, row, best in zip(names, values, scores.best.tolist(), strict=True)
         ]
 
-    def _scored(self, model: Model, columns: Columns, answer: Answerer) -> Iterator[Scored]:
+    def _features(self, model: Model, xs: Any) -> Iterator[Features]:
+        for columns in self._split.many(xs):
+            self.note(_LARGE if columns.records == self._split.size else columns.records)
+            self._reweigh(model)
+            for run, whole in self._encode(columns):
+                for rows in model.batches(len(whole.problems)):
+                    cells = whole.take(rows)
+                    features = model.featuriser(cells)
+                    self._check(cells, columns.first + run.start + rows.start)
+                    yield features
+
+    def _reweigh(self, model: Model) -> None:
         model.reweigh(self._slack)
-        self._slack, step = _SLACK, model.batch_rows
-        for rows, whole in self._encode(columns):
-            for start in range(0, len(whole.problems), step):
-                cells = whole if len(whole.problems) <= step else _part(whole, start, start + step)
-                scored = answer.from_cells(model, cells)
-                if np.count_nonzero(cells.problems):
-                    row = int(np.flatnonzero(cells.problems)[0])
-                    cause = answer.message(int(cells.problems[row]))
-                    raise refusal(columns.first + rows.start + start + row, cause)
-                yield scored
+        self._slack = _SLACK
+
+    def _check(self, cells: Cells, first: int) -> None:
+        if np.count_nonzero(cells.problems):
+            row = int(np.flatnonzero(cells.problems)[0])
+            raise refusal(first + row, self._answer.message(int(cells.problems[row])))
 
 
 def explained(scored: Scored, labels: dict[str, Any]) -> dict[str, Any]:
@@ -80,7 +96,3 @@ def explained(scored: Scored, labels: dict[str, Any]) -> dict[str, Any]:
         "against": against and labels.get(against, against),
         "probability": float(scored.scores.probabilities[0, best]),
     }
-
-
-def _part(cells: Cells, start: int, stop: int) -> Cells:
-    return Cells(cells.data, cells.spans[:, start:stop].copy(), cells.problems[start:stop])

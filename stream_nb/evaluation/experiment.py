@@ -116,11 +116,9 @@ def _test(models: list[Model], batches: Iterator[Lessons], least: float) -> dict
     marks = {model: Marks() for model in models}
     for model in marks:
         model.reweigh()
-    step = models[0].batch_rows
     for lessons in batches:
-        rows = np.arange(len(lessons.labels))
-        for start in rows[::step]:
-            some = lessons.take(rows[start : start + step])
+        for rows in models[0].batches(len(lessons.labels)):
+            some = lessons.take(np.arange(rows.start, rows.stop))
             for model, own in marks.items():
                 own.add(some, model.predict(some.features, least))
     return {model: own.metrics() for model, own in marks.items()}

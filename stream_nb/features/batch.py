@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_nb.features.hashing import FULL_MASK, key_of, mix
-from stream_nb.jit import Flags, Floats, Int32s, Ints, inlined, kernel, unsigned
+from stream_nb.intrinsics import rarely
+from stream_nb.jit import Flags, Floats, Int32s, Ints, kernel, signed, unsigned
 
 Glossary = dict[int, str]  # what each key stands for, gathered only for explanations
 
@@ -56,6 +57,11 @@ class Bags(NamedTuple):
         end = self.starts[-1]
         return Bags(self.starts, self.keys[:end], self.counts[:end])
 
+    def merged(self) -> "Bags":
+        """Add up the counts of keys that stand more than once in a bag, in place."""
+        _merge(*self, np.zeros(max(4 << _longest(self.starts).bit_length(), 4096), np.int32))
+        return self.trimmed()
+
     def take(self, rows: Ints) -> "Bags":
         starts = np.concatenate([[0], np.cumsum(self.starts[rows + 1] - self.starts[rows])])
         taken = Bags.room(0, starts[-1])._replace(starts=starts)
@@ -93,29 +99,32 @@ class Features(NamedTuple):
         return identities
 
 
-def scratch_for(features: int) -> Int32s:
-    """The index that `emit` needs for records of up to this many features."""
-    return np.zeros(2 << int(features).bit_length(), np.int32)
+@kernel
+def _longest(starts: Ints) -> int:
+    longest = 0
+    for row in range(len(starts) - 1):
+        longest = max(longest, starts[row + 1] - starts[row])
+    return longest
 
 
-@inlined
-def emit(
-    key: int, count: int, first: int, end: int, keys: Ints, counts: Int32s, seen: Int32s
-) -> int:
-    """Count `key` in the bag keys[first:end], and return the bag's new end.
-
-    `seen` holds positions plus one, so entries from earlier bags read as free unerased.
-    """
-    mask = len(seen) - 1
-    slot = (key * 0x9E3779B1 >> 7) & mask
-    while seen[slot] > first:
-        if keys[seen[slot] - 1] == key:
-            counts[seen[slot] - 1] += count
-            return end
-        slot = (slot + 1) & mask
-    seen[slot] = end + 1
-    keys[end], counts[end] = key, count
-    return end + 1
+@kernel
+def _merge(starts: Ints, keys: Ints, counts: Int32s, seen: Int32s) -> None:
+    """`seen` holds positions plus one, so those from earlier bags read as free unerased."""
+    start = end = 0
+    for row in range(len(starts) - 1):
+        first = end
+        for at in range(start, starts[row + 1]):
+            key, count = keys[unsigned(at)], counts[unsigned(at)]
+            slot = unsigned(key * 0x9E3779B1 >> 7 & len(seen) - 1)
+            while rarely(seen[slot] > first):
+                if keys[unsigned(seen[slot] - 1)] == key:
+                    counts[unsigned(seen[slot] - 1)] += count
+                    break
+                slot = unsigned(signed(slot) + 1 & len(seen) - 1)
+            else:
+                keys[unsigned(end)], counts[unsigned(end)] = key, count
+                seen[slot] = end = end + 1
+        start, starts[row + 1] = starts[row + 1], end
 
 
 @kernel

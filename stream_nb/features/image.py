@@ -8,7 +8,7 @@ import numpy as np
 from stream_nb import limits
 from stream_nb.errors import require
 from stream_nb.features import problems
-from stream_nb.features.batch import Bags, Glossary, emit, scratch_for
+from stream_nb.features.batch import Bags, Glossary
 from stream_nb.features.cells import Cells
 from stream_nb.features.hashing import key_of, mix
 from stream_nb.jit import Bytes, Int32s, Ints, inlined, kernel
@@ -48,10 +48,10 @@ def featurise(cells: Cells, column: int, family: int, mask: int, _: Glossary | N
             else:
                 bins = _count(pixels, np.empty(pixels.shape[:2], np.int32), histogram, used)
                 bags[row] = Bags.room(1, bins)
-                _drain(histogram, used[:bins], family, mask, scratch_for(bins), *bags[row])
+                _drain(histogram, used[:bins], family, mask, *bags[row])
 
     in_halves(len(values), fill, len(values) >= _SHARED_FROM)
-    return Bags.stack(bags)
+    return Bags.stack(bags).merged()  # with few hash bits, several bins share a key
 
 
 def _decode(value: bytes) -> Bytes:
@@ -108,12 +108,12 @@ def _count(pixels: Bytes, grey: Int32s, histogram: Int32s, used: Int32s) -> int:
 
 @kernel
 def _drain(
-    histogram: Int32s, used: Int32s, family: int, mask: int, seen: Int32s, starts: Ints,
-    keys: Ints, counts: Int32s,
+    histogram: Int32s, used: Int32s, family: int, mask: int, starts: Ints, keys: Ints,
+    counts: Int32s,
 ) -> None:  # fmt: skip
-    """Move the histogram into one bag. With few hash bits, several bins share a key."""
-    for index in used:
+    """Move the histogram into one bag."""
+    for at, index in enumerate(used):
         own = family + (index >= _COLOURS_AT) + (index >= _TEXTURES_AT)
-        key = key_of(own, mix(0, index), mask)
-        starts[1] = emit(key, histogram[index], 0, starts[1], keys, counts, seen)
+        keys[at], counts[at] = key_of(own, mix(0, index), mask), histogram[index]
         histogram[index] = 0
+    starts[1] = len(used)

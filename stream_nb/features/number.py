@@ -8,7 +8,7 @@ import numpy as np
 from stream_nb import limits
 from stream_nb.features import problems
 from stream_nb.features.batch import Bags
-from stream_nb.features.cells import Cells, copy
+from stream_nb.features.cells import FLOAT, Cells, copy, put
 from stream_nb.features.hashing import key_of, mix
 from stream_nb.jit import Bytes, Flags, Floats, Int32s, Ints, kernel
 
@@ -25,12 +25,13 @@ def parse(cells: Cells, columns: range, problem: int = problems.NOT_NUMBER) -> F
     """[record, column], NaN where missing. Records with anything but a number are rejected."""
     spans = cells.spans[columns.start : columns.stop].reshape(-1, 3)
     listed, plain = np.empty(len(cells.data) + len(spans) + 2, np.uint8), np.empty(len(spans), bool)
-    values = np.full(len(spans), np.nan)
+    values, written = np.full(len(spans), np.nan), np.empty(len(spans), bool)
+    size = _list(cells.data, spans, values.view(np.uint8), written, listed, plain)
     try:
-        values[plain] = _decode(listed[: _list(cells.data, spans, listed, plain)].data)
+        values[plain] = _decode(listed[:size].data)
     except msgspec.DecodeError:  # spelled as JSON does not, such as .5 or 007
         plain[:] = False
-    for at in np.flatnonzero(~plain & (spans[:, 2] > spans[:, 1])).tolist():
+    for at in np.flatnonzero(written & ~plain).tolist():
         values[at] = _spelled(cells.data[spans[at, 1] : spans[at, 2]].tobytes())
     table = values.reshape(len(columns), -1)
     bad = np.abs(table) > limits.NUMBER
@@ -39,6 +40,13 @@ def parse(cells: Cells, columns: range, problem: int = problems.NOT_NUMBER) -> F
     table[bad] = np.nan
     table += 0.0  # turns -0.0 into 0.0
     return table.T.copy()
+
+
+def as_cells(table: Floats) -> Cells:
+    """Cells for floats as [column, record]. NaN is a gap."""
+    spans = np.empty((*table.shape, 3), np.int32)
+    _span(table.ravel(), spans.reshape(-1, 3))
+    return Cells(table.ravel().view(np.uint8), spans, np.zeros(table.shape[1], np.int32))
 
 
 def featurise(numbers: Floats, family: int, mask: int) -> Bags:
@@ -57,12 +65,24 @@ def _spelled(text: bytes) -> float:
 
 
 @kernel
-def _list(data: Bytes, spans: Int32s, out: Bytes, plain: Flags) -> int:
-    """Write the values that hold only a number's characters as one JSON array."""
+def _span(values: Floats, spans: Int32s) -> None:
+    for at in range(len(values)):
+        given = not np.isnan(values[at])
+        put(spans, at, FLOAT * given, 8 * at, 8 * (at + given))
+
+
+@kernel
+def _list(
+    data: Bytes, spans: Int32s, floats: Bytes, written: Flags, out: Bytes, plain: Flags
+) -> int:
+    """Copy floats. Of `written` values, list those with only a number's characters as JSON."""
     out[0], end = ord("["), 1
     for row in range(len(spans)):
-        _, left, right = spans[row]
-        plain[row] = right > left
+        kind, left, right = spans[row]
+        written[row] = plain[row] = right > left and kind != FLOAT
+        if kind == FLOAT:
+            copy(data, left, left + 8, floats, 8 * row)
+            continue
         for at in range(left, right):
             byte = data[at]
             plain[row] &= 48 <= byte <= 57 or 45 <= byte <= 46 or byte == 43 or byte | 32 == 101

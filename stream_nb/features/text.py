@@ -3,133 +3,145 @@
 import numpy as np
 
 from stream_nb.features import unicode
-from stream_nb.features.batch import Bags, Glossary, emit, scratch_for
+from stream_nb.features.batch import Bags, Glossary
 from stream_nb.features.cells import Cells, character
 from stream_nb.features.hashing import key_of, mix
 from stream_nb.features.unicode import ALONE, CODE, IGNORED, LETTER, MARK, ROLE_SHIFT
-from stream_nb.jit import Bytes, Int32s, Ints, inlined, kernel
+from stream_nb.intrinsics import rarely
+from stream_nb.jit import Bytes, Int32s, Ints, inlined, kernel, unsigned
 
 FAMILIES = ("unigram", "bigram", "trigram", "length", "length and edge", "4-gram")
 UNIGRAM, BIGRAM, TRIGRAM, LENGTH, EDGE, PIECE = range(6)
 
 _LONGEST = 12
 _START, _END = 1, 2  # markers; no token or letter has these values
+_SPELLED = -1  # the note of a 4-gram, whose origin is its letters and not a span
+_PAIR = (1 << 42) - 1  # two code points
 
 
 def featurise(cells: Cells, column: int, family: int, mask: int, glossary: Glossary | None) -> Bags:
     data, spans, lengths = unicode.prepare(cells, column)
     total, longest = _room(lengths)
-    bags = Bags.room(len(spans), total)
-    tokens = np.empty((longest, 3), np.int64)
-    origins = np.zeros((0 if glossary is None else total + 1, 3), np.int64)
-    _featurise(
-        data, spans, lengths, unicode.table, family, mask, tokens, scratch_for(longest), *bags,
-        origins,
-    )  # fmt: skip
-    bags = bags.trimmed()
+    bags, tokens = Bags.room(len(spans), total), np.empty((3, longest), np.int64)
+    origins = np.zeros((0 if glossary is None else total, 3), np.int64)
+    _featurise(data, spans, lengths, unicode.table, family, mask, tokens, *bags, origins)
     if glossary is not None:
-        for key, (start, end, note) in zip(bags.keys.tolist(), origins.tolist(), strict=False):
-            glossary[key] = _name(data[start:end].tobytes().decode(), note)
-    return bags
+        for key, origin in zip(bags.trimmed().keys.tolist(), origins.tolist(), strict=False):
+            if key not in glossary:
+                glossary[key] = _name(data, *origin)
+    return bags.merged()
 
 
-def _name(text: str, note: int) -> str:
+def _name(data: Bytes, left: int, right: int, note: int) -> str:
     """`^` and `$` stand for the start and end of the text, or of the word for a 4-gram."""
-    text = "^" * bool(note & _START) + unicode.fold(text) + "$" * bool(note & _END)
-    length = note >> 2
+    if note == _SPELLED:
+        letters = "".join(map(chr, (left >> 21, left & CODE, right >> 21, right & CODE)))
+        return letters.translate({_START: "^", _END: "$"})
+    text, length = unicode.fold(data[left:right].tobytes().decode()), note >> 2
+    text = "^" * bool(note & _START) + text + "$" * bool(note & _END)
     return f"{text} {length}{'+' * (length == _LONGEST)} tokens".lstrip() if length else text
 
 
 @kernel
 def _room(lengths: Int32s) -> tuple[int, int]:
-    """Upper bounds on the features of the batch, and of one record."""
+    """Upper bounds on the features of the batch, and on the tokens of one record."""
     total = longest = 0
     for length in lengths:
         total += 3 * length + 4
-        longest = max(longest, 3 * length + 4)
+        longest = max(longest, length)
     return total, longest
 
 
 @inlined
-def _note(origins: Ints, at: int, start: int, end: int, note: int) -> None:
-    """Say where the next new feature comes from; a repeat is overwritten by the one after."""
-    if len(origins):
-        origins[at, 0], origins[at, 1], origins[at, 2] = start, end, note
+def _put(key: int, origin: tuple[int, int, int], keys: Ints, origins: Ints, end: int) -> int:
+    keys[unsigned(end)] = key
+    if rarely(len(origins) > 0):
+        origins[end, 0], origins[end, 1], origins[end, 2] = origin
+    return end + 1
 
 
 @inlined
-def _tokenise(data: Bytes, at: int, end: int, table: Int32s, tokens: Ints) -> int:
-    """Fill `tokens` with hash, start and end. The hash is odd for a word of several letters."""
-    count, previous = 0, 0
-    while at < end:
-        start = at
-        code, at = character(data, at)
-        role, code = table[code] >> ROLE_SHIFT, table[code] & CODE
-        if role == IGNORED:
+def _letter(data: Bytes, at: int, table: Int32s) -> tuple[int, int, int]:
+    """A character's role and folded code point, and where the next one starts."""
+    code, after = character(data, at)
+    return table[unsigned(code)] >> ROLE_SHIFT, table[unsigned(code)] & CODE, after
+
+
+@inlined
+def _tokenise(
+    data: Bytes, at: int, stop: int, table: Int32s, family: int, mask: int, tokens: Ints,
+    keys: Ints, origins: Ints, end: int,
+) -> tuple[int, int]:  # fmt: skip
+    """Fill `tokens` with hashes, starts and ends, and put the 4-grams of words on the way."""
+    count = 0
+    while at < stop:
+        left = at
+        role, code, at = _letter(data, at, table)
+        if not LETTER <= role <= ALONE:
             continue
-        if (role == LETTER and previous == LETTER) or (role == MARK and previous):
-            tokens[count - 1, 0] = mix(tokens[count - 1, 0], code) << 1 | (previous == LETTER)
-            tokens[count - 1, 2] = at
-        elif LETTER <= role <= ALONE:
-            tokens[count, 0], tokens[count, 1], tokens[count, 2] = mix(0, code) << 1, start, at
-            count += 1
-            previous = ALONE if role == ALONE else LETTER
-        else:
-            previous = 0
-    return count
+        is_word, token, right = role != ALONE, mix(0, code) << 1, at
+        early, late = 0, _START << 21 | code  # a window of four letters
+        while at < stop:
+            role, code, after = _letter(data, at, table)
+            if (role == MARK) | (role == LETTER) & is_word:
+                token, right = mix(token, code) << 1 | is_word, after
+                early, late = (early << 21 | late >> 21) & _PAIR, (late << 21 | code) & _PAIR
+                key = key_of(family + PIECE, mix(early, late), mask)
+                _put(key, (early, late, _SPELLED), keys, origins, end)
+                end += is_word & (early > CODE)
+            elif role != IGNORED:
+                break
+            at = after
+        if token & 1:  # a word of several letters
+            early, late = (early << 21 | late >> 21) & _PAIR, (late << 21 | _END) & _PAIR
+            key = key_of(family + PIECE, mix(early, late), mask)
+            end = _put(key, (early, late, _SPELLED), keys, origins, end)
+        place = unsigned(count)
+        tokens[0, place], tokens[1, place], tokens[2, place] = token, left, right
+        count += 1
+    return count, end
+
+
+@inlined
+def _sequences(
+    tokens: Ints, count: int, family: int, mask: int, keys: Ints, origins: Ints, end: int
+) -> int:
+    """Put the features that are made of whole tokens."""
+
+    def put(own: int, hashed: int, first: int, last: int, note: int, end: int) -> int:
+        """A feature of tokens `first` to `last`, either of which may be a marker."""
+        origin = 0, 0, note
+        if rarely(len(origins) > 0) and first <= last:
+            marks = _START * (first < 0) | _END * (last == count)
+            origin = tokens[1, max(first, 0)], tokens[2, min(last, count - 1)], note | marks
+        return _put(key_of(family + own, hashed, mask), origin, keys, origins, end)
+
+    last = tokens[0, 0]
+    pair = mix(_START, last)
+    end = put(BIGRAM, pair, -1, 0, 0, end)
+    for index in range(1, count + 1):
+        token = tokens[0, unsigned(index)] if index < count else _END
+        end = put(UNIGRAM, last >> 1, index - 1, index - 1, 0, end)
+        end = put(TRIGRAM, mix(pair, token), index - 2, index, 0, end)
+        last, pair = token, mix(last, token)
+        end = put(BIGRAM, pair, index - 1, index, 0, end)
+    length = min(count, _LONGEST)
+    for index, note in (0, length << 2 | _START), (count - 1, length << 2 | _END):
+        end = put(EDGE, mix(note, tokens[0, index]), index, index, note, end)
+    return put(LENGTH, length, 0, -1, length << 2, end)
 
 
 @kernel
 def _featurise(
     data: Bytes, spans: Int32s, lengths: Int32s, table: Int32s, family: int, mask: int,
-    tokens: Ints, seen: Int32s, starts: Ints, keys: Ints, counts: Int32s, origins: Ints,
+    tokens: Ints, starts: Ints, keys: Ints, counts: Int32s, origins: Ints,
 ) -> None:  # fmt: skip
     end = 0
     for row in range(len(spans)):
-        first = end
-        count = _tokenise(data, spans[row, 1], spans[row, 2], table, tokens) if lengths[row] else 0
-        last, pair = _START, 0
-        for index in range(count + 1 if count else 0):
-            closing = _END * (index == count)
-            token, _, right = tokens[min(index, count - 1)]
-            if closing:
-                token = _END
-            else:
-                _note(origins, end, tokens[index, 1], right, 0)
-                key = key_of(family + UNIGRAM, token >> 1, mask)
-                end = emit(key, 1, first, end, keys, counts, seen)
-            if index:
-                _note(origins, end, tokens[max(index - 2, 0), 1], right, closing | (index == 1))
-                key = key_of(family + TRIGRAM, mix(pair, token), mask)
-                end = emit(key, 1, first, end, keys, counts, seen)
-            last, pair = token, mix(last, token)
-            _note(origins, end, tokens[max(index - 1, 0), 1], right, closing | (index == 0))
-            end = emit(key_of(family + BIGRAM, pair, mask), 1, first, end, keys, counts, seen)
+        at, stop = spans[row, 1] + 0, spans[row, 2] if lengths[row] else 0
+        count, end = _tokenise(data, at, stop, table, family, mask, tokens, keys, origins, end)
         if count:
-            length = min(count, _LONGEST)
-            _note(origins, end, 0, 0, length << 2)
-            end = emit(key_of(family + LENGTH, length, mask), 1, first, end, keys, counts, seen)
-            for side in range(_START, _END + 1):
-                token, left, right = tokens[0 if side == _START else count - 1]
-                _note(origins, end, left, right, length << 2 | side)
-                key = key_of(family + EDGE, mix(length << 2 | side, token), mask)
-                end = emit(key, 1, first, end, keys, counts, seen)
-        for index in range(count):
-            token, at, right = tokens[index]
-            if not token & 1:
-                continue
-            # A window of the last three letters and where they start, which opens on a marker.
-            a, b, c, at_a, at_b, at_c = 0, 0, _START, at, at, at
-            while c != _END:
-                start, code = at, _END
-                if at < right:
-                    code, at = character(data, at)
-                    if table[code] >> ROLE_SHIFT == IGNORED:
-                        continue
-                    code = table[code] & CODE
-                if a:
-                    _note(origins, end, at_a, at, (a == _START) | _END * (code == _END))
-                    key = key_of(family + PIECE, mix(a << 21 | b, c << 21 | code), mask)
-                    end = emit(key, 1, first, end, keys, counts, seen)
-                a, b, c, at_a, at_b, at_c = b, c, code, at_b, at_c, start
+            end = _sequences(tokens, count, family, mask, keys, origins, end)
         starts[row + 1] = end
+    for at in range(end):
+        counts[at] = 1

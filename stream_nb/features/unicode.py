@@ -6,8 +6,8 @@ import numpy as np
 
 from stream_nb import limits
 from stream_nb.features import problems
-from stream_nb.features.cells import NESTED, Cells, character
-from stream_nb.jit import Bytes, Flags, Int32s, kernel
+from stream_nb.features.cells import NESTED, Cells, character, is_long_ascii
+from stream_nb.jit import Bytes, Flags, Int32s, kernel, unsigned
 
 VERSION = unicodedata.unidata_version
 
@@ -57,8 +57,11 @@ def _survey(data: Bytes, spans: Int32s, found: Int32s, column: int) -> tuple[Int
         any_in_context |= some
         if missing < 0:
             return lengths, in_context if any_in_context else None
-        page = missing & ~127
-        table[page : page + 128] = [_entry(chr(code)) for code in range(page, page + 128)]
+        _look_up(missing & ~127)
+
+
+def _look_up(page: int) -> None:
+    table[page : page + 128] = [_entry(chr(code)) for code in range(page, page + 128)]
 
 
 def _entry(char: str) -> int:
@@ -82,6 +85,9 @@ def _role(char: str) -> int:
     return ALONE
 
 
+_look_up(0)
+
+
 @kernel
 def _scan(
     data: Bytes, spans: Int32s, table: Int32s, first: int, lengths: Int32s, in_context: Flags,
@@ -93,11 +99,14 @@ def _scan(
         if found[row]:
             continue
         at, end, length, flags = spans[row, 1] + 0, spans[row, 2], 0, 0
+        if is_long_ascii(data, at, end):
+            at, length = end, end - at
         while at < end:
             code, at = character(data, at)
-            if not table[code]:
+            entry = table[unsigned(code)]
+            if not entry:
                 return row, code, some
-            flags |= table[code]
+            flags |= entry
             length += 1
         if spans[row, 0] == NESTED:
             found[row] = problems.NOT_SCALAR | column << 8

@@ -73,10 +73,9 @@ def _parts(
     )
     np.fill_diagonal(pieces.present[len(keys) :], record.present[0])
     np.fill_diagonal(pieces.numbers[rows - numbers :], record.numbers[0])
-    step, margins = model.batch_rows, []
-    for start in range(0, rows, step):
-        some = pieces.take(np.arange(start, min(start + step, rows)))
-        logits: Floats = model.scorer.weigh(some, view.terms, view.weights)[0][:, 0]
+    margins: list[float] = []
+    for some in model.batches(rows):
+        logits: Floats = model.scorer.weigh(pieces.part(some), view.terms, view.weights)[0][:, 0]
         margins += (logits[:, pair[0]] - logits[:, pair[1]]).tolist()
 
     values = dict(zip(fields[len(fields) - numbers :], record.numbers[0].tolist(), strict=True))

@@ -11,8 +11,8 @@ from stream_nb.errors import UsageError
 from stream_nb.features.batch import Features
 from stream_nb.features.featuriser import Featuriser
 from stream_nb.jit import Floats, Ints
-from stream_nb.model import evidence, weighting
-from stream_nb.model.scorer import Scorer, Terms
+from stream_nb.model import softmax, weighting
+from stream_nb.model.scorer import NO_MEMO, Memo, Scorer, Terms
 from stream_nb.model.tally import Contents, Lessons, Tally
 from stream_nb.model.weighting import Weights
 from stream_nb.overlap import in_halves
@@ -21,7 +21,9 @@ from stream_nb.settings import Schema, Scoring
 UNTRAINED, UNKNOWN, UNCERTAIN = -1, -2, -3
 ABSTENTIONS = {UNTRAINED: "untrained", UNKNOWN: "unknown", UNCERTAIN: "uncertain"}
 
+_BATCH_ROWS, _BATCH_SCORES = 16_384, 500_000
 _SHARED_FROM = 30_000  # features in a batch that is worth a second core
+_MEMO_FROM = 16  # records in a batch that is worth a memo
 
 
 class Scores(NamedTuple):
@@ -39,6 +41,7 @@ class View(NamedTuple):
     terms: Terms
     weights: Floats
     base: Floats  # [tally's class] -> log prior plus bias
+    memos: dict[bool, Memo]  # for each half of a batch, made when first needed
 
 
 class Model:
@@ -69,10 +72,13 @@ class Model:
     def records(self) -> int:
         return self.tally.records
 
-    @property
-    def batch_rows(self) -> int:
-        """How many records to score at once, so that their scores stay small in memory."""
-        return min(16_384, 500_000 // max(len(self.tally.classes), 1))
+    def batches(self, records: int, most: int = _BATCH_ROWS) -> Iterator[slice]:
+        """The rows to score at once, so that their scores stay small in memory."""
+        start = 0
+        while start < records:
+            stop = start + min(most, _BATCH_ROWS, _BATCH_SCORES // max(len(self.tally.classes), 1))
+            yield slice(start, min(stop, records))
+            start = stop
 
     def class_sizes(self) -> dict[str, int]:
         """The classes that can be predicted, in name order."""
@@ -83,11 +89,9 @@ class Model:
     def learn(self, lessons: Lessons) -> None:
         with self.still:
             table = self.tally.table
-            grown = table.grown() if table.crowded() else None
+            roomier = table.store.with_room()
             with self._busy:
-                if grown:
-                    table.memory, table.state = grown
-                self._view = None
+                table.store, self._view = roomier, None
                 self.tally.learn(lessons)
 
     def absorb(self, other: Contents) -> None:
@@ -137,11 +141,15 @@ class Model:
                 return Scores([], probabilities, best, records)
 
             def score(rows: slice) -> None:
-                logits, known = self.scorer.weigh(features.part(rows), view.terms, view.weights)
-                evidence.normalise(logits, view.base, view.order, probabilities[rows], best[rows])
+                half = rows.start > 0
+                if len(best) >= _MEMO_FROM and half not in view.memos:
+                    view.memos[half] = Memo.of(len(view.base))
+                memo, part = view.memos.get(half, NO_MEMO), features.part(rows)
+                logits, known = self.scorer.weigh(part, view.terms, view.weights, None, memo)
+                softmax.normalise(logits, view.base, view.order, probabilities[rows], best[rows])
                 best[rows][~known] = UNKNOWN
 
-            in_halves(len(best), score, len(features.bags.keys) >= _SHARED_FROM)
+            in_halves(len(best), score, len(best) > 1 and len(features.bags.keys) >= _SHARED_FROM)
         if min_probability:
             best[(probabilities.max(axis=1) < min_probability) & (best >= 0)] = UNCERTAIN
         return Scores(view.classes, probabilities, best, records)
@@ -155,5 +163,5 @@ class Model:
                 weights = np.array(self.weights.channels)
                 base = base + [self.weights.biases.get(name, 0.0) for name in index]
             order = np.array([index[name] for name in classes], np.int64)
-            self._view = View(classes, order, terms, weights, base)
+            self._view = View(classes, order, terms, weights, base, {})
         return self._view

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from stream_nb.jit import Floats, Int32s, Ints, kernel
+from stream_nb.jit import Flags, Floats, Int32s, Ints, kernel
 
 _SCALE = 320
 _SUM_DIGITS = 40
@@ -110,3 +110,28 @@ def _add(
                 place = 1 + _SUM_DIGITS + 2 * lowest + at
                 moments[label, field, place] += weight * (product & 0xFFFF)
                 moments[label, field, place + 1] += weight * (product >> 16)
+
+
+@kernel
+def weigh(
+    numbers: Floats, gaussians: Floats, visible: Flags, channels: Ints, floor: float,
+    weights: Floats, scores: Floats, out: Floats, known: Flags,
+) -> None:  # fmt: skip
+    """Add each number's log density, less the best class's and no lower than `floor`."""
+    for row in range(len(out)):
+        own = row if len(gaussians) > 1 else 0
+        for field in range(numbers.shape[1]):
+            if np.isnan(numbers[row, field]) or gaussians[own, field, 0, 1] <= 0:
+                continue
+            best = -np.inf
+            for label in range(len(scores)):
+                mean, variance, log_variance = gaussians[own, field, label]
+                distance = min((numbers[row, field] - mean) ** 2 / variance, 1e200)
+                scores[label] = -0.5 * (distance + log_variance)
+                if visible[own, label]:
+                    best = max(best, scores[label])
+            column = channels[field] if out.shape[1] > 1 else 0
+            for label in range(len(scores)):
+                score = min(max(scores[label] - best, floor), 0.0)
+                out[row, column, label] += weights[channels[field]] * score
+            known[row] = True

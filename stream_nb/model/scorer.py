@@ -17,8 +17,7 @@ from stream_nb.model.tally import Tally
 from stream_nb.settings import EVENT_MODELS, Scoring
 
 _NUMBER_FLOOR = -20.0  # when weighted, one wild number cannot outvote all other fields
-_MEMO_FROM, _MEMO_VALUES = 16, 1 << 20  # records that earn a memo, and its size
-_NONE_HELD = np.empty((0, 0), np.int64)
+_MEMO_LINES, _MEMO_VALUES = 8192, 1 << 20
 
 
 class Terms(NamedTuple):
@@ -26,8 +25,23 @@ class Terms(NamedTuple):
 
     visible: Flags  # [., class]
     log_prior: Floats  # [., class]; minus infinity for a hidden class
-    families: Floats  # [., family, class] -> slope, absence, documents
+    families: Floats  # [., family, slope or absence or documents, class]
     gaussians: Floats  # [., number field, class] -> mean, variance, log variance
+
+
+class Memo(NamedTuple):
+    """What costly features say, under one set of terms and weights, for one thread."""
+
+    tags: Ints
+    values: Floats
+
+    @classmethod
+    def of(cls, classes: int) -> "Memo":
+        lines = 1 << min(_MEMO_VALUES // classes, _MEMO_LINES).bit_length() - 1
+        return cls(np.zeros((lines, 2), np.int64), np.empty((lines, 1, classes)))
+
+
+NO_MEMO = Memo(np.empty((0, 2), np.int64), np.empty((0, 1, 0)))
 
 
 class Scorer:
@@ -78,8 +92,9 @@ class Scorer:
         totals = np.repeat(table.totals[None], records, axis=0)
         vocabulary = np.repeat(table.vocabulary[None], records, axis=0)
         evidence.take_out(
-            table.memory, table.slots, *features.bags, held, documents, self._gains,
-            float(self._scoring.alpha), totals, vocabulary, absence,
+            table.store.lines, table.store.heap, *features.bags, held, documents, self._gains,
+            float(self._scoring.alpha), np.empty_like(features.bags.keys), totals, vocabulary,
+            absence,
         )  # fmt: skip
         described = None
         if self._numbers:
@@ -87,28 +102,25 @@ class Scorer:
         return self._terms(sizes, totals, vocabulary, absence, described)
 
     def weigh(
-        self, features: Features, terms: Terms, weights: Floats | None, held: Ints = _NONE_HELD
-    ) -> tuple[Floats, Flags]:
+        self, features: Features, terms: Terms, weights: Floats, held: Ints | None = None,
+        memo: Memo = NO_MEMO,
+    ) -> tuple[Floats, Flags]:  # fmt: skip
         """Log likelihoods as [record, 0, class], and whether each record has known content.
 
-        With no weights the channels are kept apart, as [record, channel, class].
+        With `held`, for `terms_without`, the channels are kept apart as [record, channel, class].
         """
-        table, (records, classes) = self._tally.table, (features.records, terms.visible.shape[1])
-        out = np.zeros((records, len(self.textbook) if weights is None else 1, classes))
+        store, records, classes = self._tally.table.store, features.records, terms.visible.shape[1]
+        out = np.zeros((records, 1 if held is None else len(weights), classes))
         known = np.zeros(records, np.bool_)
-        lines = 0
-        if records >= _MEMO_FROM and weights is not None and not len(held):
-            lines = 1 << min(_MEMO_VALUES // classes, 8192).bit_length() - 1
-        weights = np.ones(len(self.textbook)) if weights is None else weights
         evidence.weigh_features(
-            table.memory, table.slots, *features.bags, features.present, held, terms.visible,
+            store.lines, store.heap, *features.bags, features.present, held, terms.visible,
             self._plan, terms.families, self._gains, float(self._scoring.alpha), weights,
-            np.zeros(len(weights)), np.zeros((lines, 2), np.int64), np.empty((lines, classes)),
-            out, known,
+            np.empty((4, len(features.bags.keys) + evidence.GROUPS), np.int64),
+            np.zeros((min(records, evidence.BLOCK_RECORDS), len(weights))), *memo, out, known,
         )  # fmt: skip
         if self._numbers:
             floor = -np.inf if weights is self.textbook else _NUMBER_FLOOR
-            evidence.weigh_numbers(
+            moments.weigh(
                 features.numbers, terms.gaussians, terms.visible, self._gaussian, floor, weights,
                 np.empty(classes), out, known,
             )  # fmt: skip
@@ -133,7 +145,7 @@ class Scorer:
             log_prior += np.log(np.maximum(sizes[:, :, 0], 1))
         occurrences, words = totals[..., 0].swapaxes(1, 2), vocabulary[:, :, None]
         smoothing, events = alpha * np.maximum(words, 1), self._events[:, None]
-        families = np.zeros((*occurrences.shape, 3))
+        families = np.zeros((*occurrences.shape[:2], 3, occurrences.shape[2]))
         if event == "binary":
             occurrences = np.where(events == BINARY, totals[..., 1].swapaxes(1, 2), occurrences)
         slope = np.log(alpha / (occurrences + smoothing))
@@ -141,11 +153,11 @@ class Scorer:
             others = occurrences.sum(axis=2, keepdims=True) - occurrences
             slope = np.where(events == COMPLEMENT, np.log(others + smoothing), slope)
         elif event == "bernoulli":
-            documents = families[..., evidence.DOCUMENTS] = self._documents(sizes)
+            documents = families[:, :, evidence.DOCUMENTS] = self._documents(sizes)
             slope = np.where(events == BERNOULLI, -np.log1p(documents / alpha), slope)
             unseen = words * np.log1p(-alpha / (documents + 2 * alpha))
-            families[..., evidence.ABSENCE] = unseen + absence  # type: ignore[operator]
-        families[..., evidence.SLOPE] = slope
+            families[:, :, evidence.ABSENCE] = unseen + absence  # type: ignore[operator]
+        families[:, :, evidence.SLOPE] = slope
         gaussians = np.empty((0, 0, 0, 3))
         if described is not None:
             described[..., 0] *= visible[:, None, :]

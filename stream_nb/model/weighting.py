@@ -54,7 +54,7 @@ def hold_out(tally: Tally, scorer: Scorer) -> Trial | None:
         rows, hidden = chosen[first : first + step], unseen[first : first + step]
         features, own = entries.features.take(rows), held[rows] * hidden[:, None]
         terms = scorer.terms_without(features, own)
-        scores, known = scorer.weigh(features, terms, None, own)
+        scores, known = scorer.weigh(features, terms, np.ones(len(scorer.textbook)), own)
         labels = (np.maximum(held[rows], 0) * terms.visible)[:, order]
         usable = np.flatnonzero(known & labels.any(axis=1))
         place, tried = slice(end, end + len(usable)), tried + hidden[usable].sum()

@@ -17,6 +17,8 @@ from stream_nb.records.parser import Parser, to_msgpack
 from stream_nb.records.values import Values
 from stream_nb.settings import Answering, Schema
 
+_EXPLAINED_AT_ONCE = 256  # learning waits meanwhile
+
 
 class Scored(NamedTuple):
     cells: Cells  # a record with a problem here has scores that mean nothing
@@ -36,11 +38,9 @@ class Answerer:
 
     def __call__(self, model: Model, values: Values) -> Iterator[tuple[slice, Scored]]:
         """Score the values, in slices small enough for the number of classes."""
-        start = 0
-        while start < values.records:
-            rows = slice(start, start + model.batch_rows)
+        most = _EXPLAINED_AT_ONCE if self._answering.explain else values.records
+        for rows in model.batches(values.records, most):
             yield rows, self.from_cells(model, self.parse(values.take(rows)))
-            start = rows.stop
 
     def from_cells(self, model: Model, cells: Cells) -> Scored:
         least = self._answering.min_probability

@@ -12,7 +12,7 @@ from stream_nb.kafka.outgoing import Batch, Outgoing, pack_beside
 from stream_nb.kafka.reader import GroupReader, Membership
 from stream_nb.kafka.topics import Topic
 from stream_nb.kafka.writer import Writer
-from stream_nb.records.unlabeled import Answerer
+from stream_nb.records.unlabeled import Answerer, Scored
 from stream_nb.service.loop import LONGEST_POLL, Loop
 from stream_nb.service.rejections import answer_keys, pack_rejections
 
@@ -76,39 +76,44 @@ class Shift:
         self._await_commit()
 
     def _gather(self, chunk: Records) -> None:
-        model, status, message = self._status.model, self._status, self._answerer.message
+        model, clock = self._status.model, self._status.clock
         if model.schema != self._schema:
             raise ModelChangedError
-        start, most = 0, 256 if self._loop.settings.answering.explain else model.batch_rows
-        while not start or start < chunk.size:
-            records, start = chunk.take(slice(start, start + most)), start + most
-            transaction = self._gathering = self._gathering or _Transaction(status.clock())
-            scored = self._answerer.from_cells(model, self._answerer.parse(records.values))
-            if not scored.scores.classes:
-                raise ModelChangedError
-            found, best = scored.cells.problems, scored.scores.best
-            keys = answer_keys(self._predictions, self._source, records)
-            answers = Outgoing(keys, self._answerer.write(scored, records.places), records.headers)
-            scored.cells.reject(answers.too_large(self._predictions), problems.ANSWER_TOO_LARGE, 0)
-            partitions, timestamps = records.places[0], records.timestamps
-            if (bad := found != 0).any():
-                refused, good = records.take(bad), ~bad
-                transaction.batches += pack_rejections(
-                    self._rejected, self._source, refused, found[bad], message
-                )
-                transaction.notes.append(
-                    partial(
-                        status.note_rejections, "unlabeled", found[bad], refused.places, message
-                    )
-                )
-                answers, best = answers.take(good), best[good]
-                partitions, timestamps = partitions[good], timestamps[good]
-            transaction.batches += pack_beside(self._predictions, partitions, answers)
-            transaction.notes.append(partial(status.note_answers, best, timestamps))
-            transaction.positions |= records.positions
-            status.turn(self._loop.name)
-            if status.clock() - transaction.began > _LONGEST_GATHERING:
+        for rows, scored in self._answerer(model, chunk.values):
+            transaction = self._open()
+            self._add(transaction, chunk.take(rows), scored)
+            self._status.turn(self._loop.name)
+            if clock() - transaction.began > _LONGEST_GATHERING:
                 self._submit()
+        if not chunk.size:  # only markers, or aborted records
+            self._open().positions |= chunk.positions
+
+    def _open(self) -> _Transaction:
+        self._gathering = self._gathering or _Transaction(self._status.clock())
+        return self._gathering
+
+    def _add(self, transaction: _Transaction, records: Records, scored: Scored) -> None:
+        if not scored.scores.classes:
+            raise ModelChangedError
+        status, message = self._status, self._answerer.message
+        found, best = scored.cells.problems, scored.scores.best
+        keys = answer_keys(self._predictions, self._source, records)
+        answers = Outgoing(keys, self._answerer.write(scored, records.places), records.headers)
+        scored.cells.reject(answers.too_large(self._predictions), problems.ANSWER_TOO_LARGE, 0)
+        partitions, timestamps = records.places[0], records.timestamps
+        if (bad := found != 0).any():
+            refused, good = records.take(bad), ~bad
+            transaction.batches += pack_rejections(
+                self._rejected, self._source, refused, found[bad], message
+            )
+            transaction.notes.append(
+                partial(status.note_rejections, "unlabeled", found[bad], refused.places, message)
+            )
+            answers, best = answers.take(good), best[good]
+            partitions, timestamps = partitions[good], timestamps[good]
+        transaction.batches += pack_beside(self._predictions, partitions, answers)
+        transaction.notes.append(partial(status.note_answers, best, timestamps))
+        transaction.positions |= records.positions
 
     def _submit(self) -> None:
         transaction, self._gathering = self._gathering, None

@@ -67,7 +67,7 @@ class StatusCollector(Collector):
         yield _gauge("model_records", "Labeled records behind the model.", {(): model.records})
         yield _gauge("model_classes", "Classes to choose from.", {(): len(model.class_sizes())})
         yield _gauge("model_cells", "Pairs of feature and class held.", {(): table.cells})
-        yield _gauge("model_size_bytes", "Memory kept for counts.", {(): table.memory.nbytes})
+        yield _gauge("model_size_bytes", "Memory kept for counts.", {(): table.store.size})
 
     def _quality(self) -> Iterator[Metric]:
         report = self._status.quality.report()

@@ -24,7 +24,7 @@ def test_holding_a_record_out_equals_retracting_it(event_model, kind):
     held = np.array([[copies.get(name, 0) for name in model.tally.classes] for copies in COPIES])
     features, scorer = features_of(model, INPUTS), model.scorer
     terms = scorer.terms_without(features, held)
-    evidence, known = scorer.weigh(features, terms, None, held)
+    evidence, known = scorer.weigh(features, terms, np.ones(len(scorer.textbook)), held)
     assert np.count_nonzero(evidence)
     weights = np.random.default_rng(0).uniform(0.1, 2, len(scorer.textbook))
 

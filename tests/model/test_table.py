@@ -30,7 +30,7 @@ def test_the_table_equals_a_dict_as_it_grows(features, classes):
     rng, table = np.random.default_rng(features), Table(FAMILIES)
     reference = defaultdict(lambda: [0, 0])
     table.widen(classes)
-    first_size = len(table.memory)
+    first_size = len(table.store.heap)
     for size in (1, 10, 300, 20_000, 5, 10_000):
         keys = rng.integers(1, FAMILIES + 1, size) << HASH_BITS | rng.integers(features, size=size)
         counts = rng.integers(1, 4, size, np.int32)
@@ -40,7 +40,7 @@ def test_the_table_equals_a_dict_as_it_grows(features, classes):
             reference[key, label][0] += count * weight
             reference[key, label][1] += weight
         assert_holds(table, reference, classes)
-    assert len(table.memory) > first_size
+    assert len(table.store.heap) > first_size
 
     copy = Table(FAMILIES)
     copy.widen(classes)
