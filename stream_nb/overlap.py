@@ -43,12 +43,10 @@ def consume_behind(items: Iterable[Item], consume: Callable[[Item], object]) -> 
             pending[-1].result()
 
 
-def in_halves(size: int, work: Callable[[slice], object], worthwhile: bool) -> None:
+def in_halves(size: int, work: Callable[[slice], Item], worthwhile: bool) -> list[Item]:
     """Do the two halves of `range(size)` at once, or else all of it here."""
-    if not worthwhile:
-        work(slice(0, size))
-        return
+    if not worthwhile or size < 2:
+        return [work(slice(0, size))]
     with ThreadPoolExecutor(1, "half") as worker:
         second = worker.submit(work, slice(size // 2, size))
-        work(slice(0, size // 2))
-        second.result()
+        return [work(slice(0, size // 2)), second.result()]

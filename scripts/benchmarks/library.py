@@ -32,10 +32,16 @@ def kinds(bench):
         train, test = list(repeated(case.train, count)), list(repeated(case.test, count))
         labels = [record["label"] for record in train]
         scoring = {case.options[0][2:].replace("-", "_"): case.options[1]} if case.options else {}
-        model = NaiveBayes(**scoring, **{case.option_kind: list(case.fields)})
-        _beside_scikit_learn(
-            case, model, Pipeline(None, case.kind, case.fields, set(labels)), train, labels, test
-        )
+        options = scoring | {case.option_kind: list(case.fields)}
+        _load_kernels(NaiveBayes(**options), train, labels)
+        peer = Pipeline(None, case.kind, case.fields, set(labels))
+        _beside_scikit_learn(case, NaiveBayes(**options), peer, train, labels, test)
+
+
+def _load_kernels(model, records, labels):
+    """Start-up has its own suite, and a peer's imports are not timed either."""
+    model.learn_many(records[:200], labels[:200])
+    model.merge(model).predict_many(records[:200])
 
 
 def _beside_scikit_learn(case, model, peer, train, labels, test):
@@ -54,7 +60,7 @@ def _many(bench, name, train, test):
     learned, asked, saved = (bench.folder / f"{name}.{part}" for part in ("train", "test", "vw"))
     _write(learned, ((index[y], x) for x, y in train))
     _write(asked, (("", x) for x in test))
-    NaiveBayes().learn_many(texts[:100], labels[:100])  # loads the kernels
+    _load_kernels(NaiveBayes(), texts, labels)
     model = NaiveBayes()
     ours = seconds_of(lambda: (model.learn_many(texts, labels), model.reweigh()))
     theirs = _vowpal(f"-d {learned} --oaa {len(index)} --ngram 3 -b 22 -f {saved}")

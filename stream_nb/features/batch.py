@@ -133,11 +133,11 @@ def _append_rows(
     to_counts: Int32s,
 ) -> None:  # fmt: skip
     for index in range(len(rows)):
-        end = ends[index]
-        for at in range(starts[rows[index]], starts[rows[index] + 1]):
-            to_keys[end], to_counts[end] = keys[at], counts[at]
-            end += 1
-        ends[index] = end
+        start, end = starts[rows[index]], ends[index]
+        ends[index] += starts[rows[index] + 1] - start
+        for at in range(ends[index] - end):
+            to_keys[unsigned(end + at)] = keys[unsigned(start + at)]
+            to_counts[unsigned(end + at)] = counts[unsigned(start + at)]
 
 
 @kernel

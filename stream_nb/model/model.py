@@ -12,8 +12,9 @@ from stream_nb.features.batch import Features
 from stream_nb.features.featuriser import Featuriser
 from stream_nb.jit import Floats, Ints
 from stream_nb.model import softmax, weighting
-from stream_nb.model.scorer import NO_MEMO, Memo, Scorer, Terms
+from stream_nb.model.scorer import NO_MEMO, SHARED_FROM, Memo, Scorer, Terms
 from stream_nb.model.tally import Contents, Lessons, Tally
+from stream_nb.model.trial import hold_out
 from stream_nb.model.weighting import Weights
 from stream_nb.overlap import in_halves
 from stream_nb.settings import Schema, Scoring
@@ -22,7 +23,6 @@ UNTRAINED, UNKNOWN, UNCERTAIN = -1, -2, -3
 ABSTENTIONS = {UNTRAINED: "untrained", UNKNOWN: "unknown", UNCERTAIN: "uncertain"}
 
 _BATCH_ROWS, _BATCH_SCORES = 16_384, 500_000
-_SHARED_FROM = 30_000  # features in a batch that is worth a second core
 _MEMO_FROM = 16  # records in a batch that is worth a memo
 
 
@@ -117,7 +117,7 @@ class Model:
         ):
             return
         with self.still:
-            records, trial = self.records, weighting.hold_out(self.tally, self.scorer)
+            records, trial = self.records, hold_out(self.tally, self.scorer)
         weights = Weights(self.scoring, records, None, {})
         if trial:
             fitted = weighting.fit(trial, self.scorer)
@@ -149,7 +149,7 @@ class Model:
                 softmax.normalise(logits, view.base, view.order, probabilities[rows], best[rows])
                 best[rows][~known] = UNKNOWN
 
-            in_halves(len(best), score, len(best) > 1 and len(features.bags.keys) >= _SHARED_FROM)
+            in_halves(len(best), score, len(features.bags.keys) >= SHARED_FROM)
         if min_probability:
             best[(probabilities.max(axis=1) < min_probability) & (best >= 0)] = UNCERTAIN
         return Scores(view.classes, probabilities, best, records)

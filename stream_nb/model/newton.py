@@ -1,80 +1,102 @@
 """Newton's method for the weights of channels and the biases of classes, under log loss."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_nb.jit import Floats
+from stream_nb.jit import Floats, kernel
+from stream_nb.overlap import in_halves
+
+_SHARED_FROM = 500_000  # values of evidence that are worth a second core
 
 
-class Trial(NamedTuple):
-    """Scored inputs and their true classes, which are in name order."""
+class Block(NamedTuple):
+    """Scored inputs and their true classes: few enough to stay in the processor's cache."""
 
-    classes: list[str]
     evidence: Floats  # [channel, class, input]
     log_prior: Floats  # [class, input]
     truth: Floats  # [class, input]; a column adds up to how much its input counts
 
 
-def minimise(trial: Trial, start: Floats, centre: Floats, pull: Floats) -> Floats:
+class _Shape(NamedTuple):
+    loss: float
+    slope: Floats
+    curvature: Floats
+
+
+def minimise(blocks: Sequence[Block], start: Floats, centre: Floats, pull: Floats) -> Floats:
     """The channels' weights, none below zero, then any biases, that have the least loss.
 
     `pull` is the matrix of a quadratic penalty on the distance from `centre`.
     """
-    point, biases = start, len(start) - len(trial.evidence)
-    lowest = np.concatenate([np.zeros(len(trial.evidence)), np.full(biases, -np.inf)])
-    loss, chances = _loss(trial, point, centre, pull)
-    rough = trial.evidence.astype(np.float32)
+    shared = sum(block.evidence.size for block in blocks) >= _SHARED_FROM
+
+    def shape_at(point: Floats) -> _Shape:
+        def add_up(some: slice) -> _Shape:
+            slope, curvature = np.zeros(len(pull)), np.zeros(pull.shape)
+            loss = sum(_add(block, point, slope, curvature) for block in blocks[some])
+            return _Shape(loss, slope, curvature)
+
+        gap = point - centre
+        penalty = _Shape(float(gap @ pull @ gap) / 2, pull @ gap, pull)
+        parts: Any = zip(penalty, *in_halves(len(blocks), add_up, shared), strict=True)
+        return _Shape._make(map(sum, parts))
+
+    point, shape = start, shape_at(start)
+    lowest = np.where(np.arange(len(start)) < len(blocks[0].evidence), 0, -np.inf)
     for _ in range(50):
-        slope, curvature = _derivatives(trial, rough, chances, biases)
-        slope += pull @ (point - centre)
-        step = _bounded_step(curvature + pull, slope, lowest - point)
-        if -slope @ step < 1e-2:
+        step = _bounded_step(shape.curvature, shape.slope, lowest - point)
+        if -shape.slope @ step < 1e-2:
             break
         for scale in 0.5 ** np.arange(30):
-            tried = _loss(trial, point + scale * step, centre, pull)
-            if tried[0] < loss:
-                point, (loss, chances) = point + scale * step, tried
+            if (tried := shape_at(point + scale * step)).loss < shape.loss:
+                point, shape = point + scale * step, tried
                 break
         else:
             break
     return point
 
 
-def _loss(trial: Trial, point: Floats, centre: Floats, pull: Floats) -> tuple[float, Floats]:
-    channels = len(trial.evidence)
-    logits = trial.log_prior + np.tensordot(point[:channels], trial.evidence, 1)
-    if len(point) > channels:
-        logits += point[channels:, None]
+def _add(block: Block, point: Floats, slope: Floats, curvature: Floats) -> float:
+    """Add a block's slope and curvature at `point`, and return its loss."""
+    channels, counts = len(block.evidence), block.truth.sum(axis=0)
+    flat, weights, biases = block.evidence.reshape(channels, -1), point[:channels], point[channels:]
+    logits = block.log_prior + (weights @ flat).reshape(block.truth.shape)
+    if len(biases):
+        logits += biases[:, None]
     logits -= logits.max(axis=0)
     chances = np.exp(np.maximum(logits, -50))  # smaller floats would be slow to multiply
     totals = chances.sum(axis=0)
-    penalty = (point - centre) @ pull @ (point - centre) / 2
-    loss = np.log(totals) @ trial.truth.sum(axis=0) - np.vdot(trial.truth, logits)
-    return float(loss + penalty), chances / totals
+    chances /= totals
+    expected = chances * counts
+    errors = expected - block.truth
+    slope[:channels] += flat @ errors.ravel()
 
-
-def _derivatives(
-    trial: Trial, rough: NDArray[np.float32], chances: Floats, biases: int
-) -> tuple[Floats, Floats]:
-    """The curvature only steers, so it comes from `rough`, the evidence in single precision."""
-    expected, shares = chances * trial.truth.sum(axis=0), chances.astype(np.float32)
-    errors = expected - trial.truth
-    slope = np.tensordot(trial.evidence, errors, 2)
-    roots = np.sqrt(expected.astype(np.float32))
-    spread = rough - np.einsum("kcn,cn->kn", rough, shares)[:, None]
-    spread *= roots
-    flat = spread.reshape(len(spread), -1)
-    curvature = (flat @ flat.T).astype(np.float64)
+    # The curvature only steers, so single precision is enough.
+    spread, roots = np.empty(block.evidence.shape, np.float32), np.sqrt(expected)
+    means = np.einsum("kcn,cn->kn", block.evidence, chances)
+    _spread(block.evidence, means, roots, spread)
+    square = spread.reshape(flat.shape) @ spread.reshape(flat.shape).T
     # Rounding must not make the curvature of channels that say the same thing negative.
-    curvature[np.diag_indices_from(curvature)] *= 1 + 1e-5
-    if not biases:
-        return slope, curvature
-    mixed = np.einsum("kcn,cn->kc", spread, roots)
-    among = np.diag(expected.sum(axis=1)) - expected @ chances.T
-    slope = np.concatenate([slope, errors.sum(axis=1)])
-    return slope, np.block([[curvature, mixed], [mixed.T, among]])
+    curvature[:channels, :channels] += square + np.diag(1e-5 * square.diagonal())
+    if len(biases):
+        mixed = np.einsum("kcn,cn->kc", spread, roots.astype(np.float32))
+        slope[channels:] += errors.sum(axis=1)
+        curvature[:channels, channels:] += mixed
+        curvature[channels:, :channels] += mixed.T
+        curvature[channels:, channels:] += np.diag(expected.sum(axis=1)) - expected @ chances.T
+    return float(np.log(totals) @ counts - np.vdot(block.truth, logits))
+
+
+@kernel
+def _spread(evidence: Floats, means: Floats, roots: Floats, out: NDArray[np.float32]) -> None:
+    for channel in range(len(evidence)):
+        for label in range(len(roots)):
+            for at in range(roots.shape[1]):
+                gap = evidence[channel, label, at] - means[channel, at]
+                out[channel, label, at] = gap * roots[label, at]
 
 
 def _bounded_step(curvature: Floats, slope: Floats, lowest: Floats) -> Floats:

@@ -16,6 +16,8 @@ from stream_nb.model.table import Counts
 from stream_nb.model.tally import Tally
 from stream_nb.settings import EVENT_MODELS, Scoring
 
+SHARED_FROM = 30_000  # features that are worth a second core
+
 _NUMBER_FLOOR = -20.0  # when weighted, one wild number cannot outvote all other fields
 _MEMO_LINES, _MEMO_VALUES = 8192, 1 << 20
 

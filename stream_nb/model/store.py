@@ -27,7 +27,7 @@ FEATURES, CELLS, TOP = range(3)  # the words of `Store.state`
 
 _AHEAD = 32  # how many keys ahead the index is requested
 _HALF = 0xFFFFFFFF
-_SPARE = 1 << 25  # words beyond double, so that a small heap is seldom copied
+_SPARE = 1 << 25  # words; room that is never touched costs nothing, and spares copies
 _MOST_WORDS = (2 << 32) - _SPARE
 
 
@@ -57,9 +57,7 @@ class Store(NamedTuple):
         if (wanted := top + 4 * cells) > 0.8 * len(heap):
             if wanted > _MOST_WORDS // 2:
                 raise StreamNBError("the model has passed 32 GB: make one with --hash-bits")
-            heap = _aligned(
-                2 * wanted + min(6 * wanted, _SPARE)
-            )  # what is not touched costs nothing
+            heap = _aligned(2 * wanted + min(6 * wanted, _SPARE))
             heap[:top] = self.heap[:top]
         return Store(lines, heap, self.state)
 
@@ -121,6 +119,7 @@ def guess(lines: Ints, heap: Ints, keys: Ints, start: int, stop: int, entries: I
     Zero is sure; any other entry may be another key's. A whole line is compared by arithmetic,
     because a mispredicted branch would also stall the requests behind it.
     """
+    half = unsigned(_HALF)
     for at in range(start, stop):
         if at + _AHEAD < len(keys):
             prefetch(lines, _home(lines, _tag(word(keys, at + _AHEAD))))
@@ -128,12 +127,10 @@ def guess(lines: Ints, heap: Ints, keys: Ints, start: int, stop: int, entries: I
         place = _home(lines, tag)
         nearest = least_xor(lines, place, tag)
         # A line that is full may have overflowed into the next.
-        while rarely(
-            min(unsigned(nearest), unsigned(word(lines, place + LINE - 1))) > unsigned(_HALF)
-        ):
+        while rarely(min(unsigned(nearest), unsigned(word(lines, place + LINE - 1))) > half):
             place = place + LINE & len(lines) - 1
             nearest = least_xor(lines, place, tag)
-        entry = 2 * nearest if unsigned(nearest) <= unsigned(_HALF) else 0
+        entry = 2 * nearest if unsigned(nearest) <= half else 0
         entries[unsigned(at - start)] = entry
         prefetch(heap, entry)
         prefetch(heap, entry + HEAD + 3)
