@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import ssl
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,6 +87,7 @@ def translated(doing: str) -> Iterator[None]:
         errors.InvalidTopicError, errors.PolicyViolationError, errors.InvalidRecordError,
         errors.InvalidTransactionTimeoutError, errors.InvalidSessionTimeoutError,
         errors.UnsupportedVersionError, errors.IncompatibleBrokerVersion,
+        errors.RecordListTooLargeError,
     ) as error:  # fmt: skip
         raise BrokerError(f"Kafka refused to {doing}: {_one_line(error)}") from error
     except (errors.KafkaError, OSError) as error:
@@ -97,24 +99,29 @@ def _one_line(error: object) -> str:
 
 
 class _Network(KafkaNetClient):  # type: ignore[misc]
-    """Reads sockets in large pieces: at the stock 4 kB, a fetch queues for the GIL too often."""
+    """The library's connections, with a deadline on each and larger reads."""
 
     def __init__(self, **settings: object) -> None:
         super().__init__(**settings)
         # Else a deleted topic comes back with the broker's retention. The clients' own option
         # of this name is never passed on.
         self.cluster.config["allow_auto_create_topics"] = False
-        build = self._manager._build_transport
+        manager, build = self._manager, self._manager._build_transport
 
-        async def build_transport(*args: object, **options: object) -> Any:
-            transport = await build(*args, **options)
+        async def build_transport(node: object, timeout_at: float) -> Any:
+            # The library waits for ever for a TLS handshake, and so do the requests behind it.
+            building = manager.call_soon(build, node, timeout_at)
+            transport = await manager.wait_for(
+                building, int((timeout_at - time.monotonic()) * 1000)
+            )
             transport._sock_recv = lambda: _receive(transport._sock)
             return transport
 
-        self._manager._build_transport = build_transport
+        manager._build_transport = build_transport
 
 
 def _receive(socket: Any) -> tuple[bytes, Exception | None]:
+    """Read in large pieces: at the stock 4 kB, a fetch queues for the GIL too often."""
     pieces = []
     try:
         while piece := socket.recv(_READ_BYTES):

@@ -3,12 +3,14 @@
 import struct
 import time
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from crc32c import crc32c
 from kafka.record.util import decode_varint, encode_varint
 
+from stream_nb.errors import BrokerError
 from stream_nb.jit import Bytes, Flags, Ints
 from stream_nb.kafka import wire
 from stream_nb.kafka.topics import Topic
@@ -44,7 +46,7 @@ class Outgoing(NamedTuple):
 class Batch:
     """Packed records, with the methods that kafka-python's sender calls on its own builder."""
 
-    def __init__(self, topic: str, partition: int, data: Bytes, count: int) -> None:
+    def __init__(self, topic: Topic, partition: int, data: Bytes, count: int) -> None:
         self.topic, self.partition = topic, partition
         self._data, self._count = data, count
         self.producer_id = self.producer_epoch = self.base_sequence = -1
@@ -87,8 +89,12 @@ def pack(topic: Topic, partition: int, records: Outgoing) -> list[Batch]:
         after, size = wire.pack_records(
             *records.keys, *records.values, *records.headers, first, out
         )
-        assert after > first, "a record is too large for its topic"
-        batches.append(Batch(topic.name, partition % topic.partitions, out[:size], after - first))
+        if after == first:  # such as a rejection's reason alone
+            raise BrokerError(
+                f"topic {topic.name} takes {topic.batch_bytes:,} bytes at a time, too few for "
+                "one record: raise its max.message.bytes"
+            )
+        batches.append(Batch(topic, partition % topic.partitions, out[:size], after - first))
         first = after
     return batches
 
@@ -98,7 +104,7 @@ def pack_beside(topic: Topic, partitions: Ints, records: Outgoing) -> list[Batch
     edges = [0, *((partitions[1:] != partitions[:-1]).nonzero()[0] + 1).tolist(), len(partitions)]
     return [
         batch
-        for start, stop in zip(edges, edges[1:], strict=False)  # noqa: RUF007
+        for start, stop in pairwise(edges)
         if start < stop
         for batch in pack(topic, int(partitions[start]), records.take(slice(start, stop)))
     ]

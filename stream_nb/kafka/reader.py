@@ -96,14 +96,18 @@ class Reader(_Consumer):
     def poll(self, seconds: float) -> Iterator[Records]:
         with translated(f"read topic {self._topic}"):
             fetched = self._fetch(seconds)
-        for _, batches in fetched if self._ends else ():
+        if self._ends:
+            self._stop_at(self._ends, fetched)
+        return incoming.unpack(fetched)
+
+    def _stop_at(self, ends: dict[int, int], fetched: list[Fetched]) -> None:
+        for _, batches in fetched:
             partition = int(batches[0, wire.OWNER])
-            if self._ends and batches[-1, wire.HIGH] >= self._ends[partition]:
-                batches[:, wire.HIGH] = batches[:, wire.HIGH].clip(max=self._ends[partition])
+            if batches[-1, wire.HIGH] >= ends[partition]:
+                batches[:, wire.HIGH] = batches[:, wire.HIGH].clip(max=ends[partition])
                 batches[batches[:, wire.LOW] >= batches[:, wire.HIGH], wire.COUNT] = 0
                 self._open.discard(partition)
                 self._consumer.pause(self._place(partition))
-        return incoming.unpack(fetched)
 
 
 class GroupReader(_Consumer):

@@ -28,6 +28,7 @@ class Topic(NamedTuple):
     partitions: int
     batch_bytes: int = _STOCK_BATCH_BYTES  # the largest batch that it accepts
     compacted: bool = False  # it then refuses a record with no key
+    assumed: bool = False  # the account may not read its settings, so those two are stock
 
 
 class Topics:
@@ -58,7 +59,7 @@ class Topics:
         if found.get("compression.type", "producer") not in ("producer", "uncompressed"):
             limit -= limit // 32 + 64  # the broker checks again after compressing, and noise grows
         compacted = "compact" in found.get("cleanup.policy", "")
-        return topic._replace(batch_bytes=limit, compacted=compacted)
+        return topic._replace(batch_bytes=limit, compacted=compacted, assumed=not found)
 
     def warn_of_loss(self, labeled: str) -> None:
         settings = LABELED | self._settings(labeled)

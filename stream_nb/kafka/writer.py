@@ -9,10 +9,10 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, Self
 
-from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition, errors
 from kafka.producer.producer_batch import ProducerBatch
 
-from stream_nb.errors import OutageError
+from stream_nb.errors import BrokerError, OutageError
 from stream_nb.kafka.cluster import Cluster, translated
 from stream_nb.kafka.outgoing import Batch
 from stream_nb.kafka.reader import Membership
@@ -67,9 +67,11 @@ class Writer:
     def send(self, batches: Iterable[Batch]) -> None:
         accumulator = self._producer._accumulator
         for batch in batches:
-            place = TopicPartition(batch.topic, batch.partition)
-            with translated(f"write to topic {batch.topic}"):
-                self._producer.partitions_for(batch.topic)
+            place = TopicPartition(batch.topic.name, batch.partition)
+            with translated(f"write to topic {place.topic}"):
+                self._producer.partitions_for(place.topic)
+                if self._manager.has_error():
+                    self.flush()  # raises the batch's own error, which the library's would hide
                 if self._manager.is_transactional():
                     self._begin()
                     self._manager.maybe_add_partition_to_transaction(place)
@@ -89,13 +91,13 @@ class Writer:
         while self._unsent_bytes > down_to:
             queued = self._unsent[0]
             batch, future = queued.records, queued.produce_future
-            with translated(f"write to topic {batch.topic}"):
+            with translated(f"write to topic {batch.topic.name}"):
                 if not future.wait(self._patience):
                     raise self._manager.last_error or TimeoutError("Kafka did not answer")
                 offset, _, failure = future.value
                 if failure:
-                    raise failure(0)
-            self.ends[batch.topic, batch.partition] = offset + batch.next_offset()
+                    raise _refusal(batch, failure(0))
+            self.ends[batch.topic.name, batch.partition] = offset + batch.next_offset()
             self._unsent_bytes -= self._unsent.popleft().records.size_in_bytes()
 
     def send_offsets(self, topic: str, positions: dict[int, int], membership: Membership) -> None:
@@ -137,3 +139,14 @@ class Writer:
                 raise self._manager.last_error
             if time.monotonic() > deadline:
                 raise OutageError(f"Kafka did not answer a transaction in {self._patience:g} s")
+
+
+def _refusal(batch: Batch, error: Exception) -> Exception:
+    """A limit that was lowered is read again after an outage; an assumed one would stay wrong."""
+    if batch.topic.assumed and isinstance(error, errors.MessageSizeTooLargeError):
+        return BrokerError(
+            f"could not write to topic {batch.topic.name}: Kafka refused a batch as too large, "
+            "and this account may not read max.message.bytes: grant it DescribeConfigs on the "
+            "topics that it writes"
+        )
+    return error

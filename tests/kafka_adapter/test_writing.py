@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from kafka import KafkaProducer
 
+from stream_nb.errors import BrokerError
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.outgoing import Outgoing, encode_headers, pack, pack_beside
 from stream_nb.kafka.topics import Topics
@@ -80,3 +81,10 @@ def test_records_keep_their_order_in_a_topic_with_fewer_partitions(site):
     write(site, "two", lambda topic: pack_beside(topic, np.array([0, 0, 3, 2, 3]), records))
     found = sorted((m.partition(), m.offset(), m.value()) for m in site.consume("two"))
     assert found == [(0, 0, b"a"), (0, 1, b"b"), (0, 2, b"d"), (1, 0, b"c"), (1, 1, b"e")]
+
+
+def test_a_batch_larger_than_a_log_segment_is_not_an_outage(site):
+    site.create("short", 1, {"max.message.bytes": 4 << 20, "segment.bytes": 1 << 20})
+    records = Outgoing.of_values(Values.of([bytes(2 << 20)]))
+    with pytest.raises(BrokerError, match=r"refused to write .*RecordListTooLarge"):
+        write(site, "short", lambda topic: pack(topic, 0, records))

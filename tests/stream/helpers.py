@@ -4,7 +4,7 @@ import json
 import uuid
 
 from confluent_kafka import Producer, TopicPartition
-from confluent_kafka.admin import NewPartitions
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 from stream_nb import NaiveBayes
 from stream_nb.snapshot import load
@@ -93,6 +93,17 @@ def grow(site, role, partitions):
     (done,) = site.admin.create_partitions([NewPartitions(site.topic(role), partitions)]).values()
     done.result(30)
     eventually(lambda: len(site.partitions(role)) == partitions)
+
+
+def configure(site, role, key, value):
+    def held():
+        (found,) = site.admin.describe_configs([ConfigResource("TOPIC", site.topic(role))]).values()
+        return found.result(30)[key].value
+
+    entry = ConfigEntry(key, str(value), incremental_operation=AlterConfigOpType.SET)
+    topic = ConfigResource("TOPIC", site.topic(role), incremental_configs=[entry])
+    site.admin.incremental_alter_configs([topic])[topic].result(30)
+    eventually(lambda: held() == str(value))
 
 
 def logged(process, text):

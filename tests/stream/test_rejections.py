@@ -112,3 +112,10 @@ def test_following_the_advice_when_nothing_is_learned_works(site, encode):
     assert learned(site) == 0
     site(*LEARN, *shlex.split(advice.partition("; try ")[2]))
     assert site.inspect()["classes"] == {"IT": 4, "animal": 4, "food": 4}
+
+
+def test_a_topic_too_small_for_any_rejection_ends_the_service_and_names_its_limit(site):
+    site.create("rejected", 1, {"max.message.bytes": 100})
+    site.produce("labeled", [b"garbage"])
+    line = site(*RUN, status=1).stderr.splitlines()[-1]
+    assert site.topic("rejected") in line and "max.message.bytes" in line

@@ -5,9 +5,19 @@ import re
 import pytest
 from confluent_kafka.admin import AclBinding, AclBindingFilter
 
-from tests.stream.helpers import RUN, digest, digest_of, jsonl, snapshot, words
+from tests.stream.helpers import (
+    RUN,
+    configure,
+    digest,
+    digest_of,
+    jsonl,
+    rejections,
+    snapshot,
+    words,
+)
 from tests.support.clusters import SecuredKafka
 from tests.support.commands import Site, eventually, stream_nb
+from tests.support.proxy import Proxy
 
 ROLES = ("labeled", "unlabeled", "predictions", "rejected")
 RESOURCES = {"topic": "TOPIC", "group": "GROUP", "transactional id": "TRANSACTIONAL_ID"}
@@ -136,3 +146,33 @@ def test_seeing_a_topic_without_the_right_to_use_it_also_exits_1(broker, site, d
         log = secured(site, broker.properties("limited"), *RUN, status=1).stderr
         assert "does not allow this account" in log.splitlines()[-1], weak
     assert site.predictions() == []
+
+
+@pytest.mark.parametrize("role", ["predictions", "rejected"])
+def test_a_size_limit_that_the_account_cannot_read_ends_the_service_and_loses_nothing(
+    broker, site, documented, role
+):
+    configure(site, role, "max.message.bytes", 2000)
+    site.produce("unlabeled", [{"text": "熊猫"}, b"garbage"] * 100)
+    grant_only(site, documented("run"))
+    line = secured(site, broker.properties("limited"), *RUN, status=1).stderr.splitlines()[-1]
+    assert site.topic(role) in line and "DescribeConfigs" in line
+    advised = (
+        "TOPIC",
+        site.topic(role),
+        "LITERAL",
+        "User:limited",
+        "*",
+        "DESCRIBE_CONFIGS",
+        "ALLOW",
+    )
+    grant_only(site, [*documented("run"), advised])
+    secured(site, broker.properties("limited"), *RUN)
+    assert (len(site.predictions()), len(rejections(site))) == (101, 102)
+
+
+def test_a_tls_handshake_that_is_never_answered_is_given_up(broker, site):
+    with Proxy(broker.port) as proxy:
+        proxy.black_hole()
+        properties = f"bootstrap.servers={proxy.address}\nsecurity.protocol=SSL\n"
+        assert "cannot reach Kafka" in secured(site, properties, *RUN, status=1).stderr
