@@ -91,12 +91,10 @@ class Learning(Loop):
         check_topic(ledger.origin, topic)
         assert topic
         starts, self._ends = topics.starts(topic), topics.ends(topic)
-        behind = [p for p, end in self._ends.items() if end < ledger.origin.position(p)]
-        if behind and any(
-            end < ledger.origin.position(p) for p, end in topics.written(topic).items()
-        ):
+        # An open transaction holds the committed ends back, so only the log's own can show a loss.
+        if self._short(self._ends) and (lost := self._short(topics.written(topic))):
             raise SnapshotError(
-                f"{topic.name} partition {behind[0]} has lost records that the model has learned, "
+                f"{topic.name} partition {lost[0]} has lost records that the model has learned, "
                 "so new ones would be skipped: rebuild the model with replay --force"
             )
         with ledger.model.still:
@@ -105,6 +103,10 @@ class Learning(Loop):
         self._goal = self._goal or self._ends
         self.working()
         return topic
+
+    def _short(self, ends: dict[int, int]) -> list[int]:
+        """The partitions that end before what has been learned."""
+        return [p for p, end in ends.items() if end < self._ledger.origin.position(p)]
 
     def _reject(self, step: Step, writer: Writer, topic: Topic) -> None:
         """Published before the offsets move on, so at least once."""

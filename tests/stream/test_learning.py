@@ -1,9 +1,11 @@
 """The counts are those of the committed records in the labeled topic, whatever its shape."""
 
 import json
+from dataclasses import replace
 
 from kafka import KafkaProducer
 
+from stream_nb.snapshot import SnapshotFile
 from tests.stream.helpers import (
     LEARN,
     RUN,
@@ -79,6 +81,20 @@ def test_a_gap_stops_learning_until_it_is_accepted(site):
     site(*LEARN)
     assert digest(site) == digest_of(records[:5] + records[10:])
     assert site.inspect()["ranges"]["0"] == [[0, 5], [10, 15]]
+
+
+def test_the_partition_that_lost_records_is_named_and_not_one_that_a_transaction_holds_up(site):
+    site.create("labeled", 2)
+    site(*LEARN)
+    undecided = transaction(site, "labeled", words(3), partition=0)
+    site.produce("labeled", words(1), partition=1)
+    site(*LEARN)
+    # As after an unclean election: the model is ahead of partition 1's whole log.
+    with SnapshotFile(snapshot(site)) as file:
+        origin = file.existing.origin.extended(0, 0, 3).extended(1, 1, 5)
+        file.save(replace(file.existing, origin=origin))
+    assert "partition 1 has lost records" in refused(site, *LEARN)
+    undecided.abort_transaction(30)
 
 
 def test_a_topic_that_was_made_again_is_refused_even_with_more_records(site):
