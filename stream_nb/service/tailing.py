@@ -28,7 +28,7 @@ def follow(
         positions = topics.starts(topic) if from_start else dict(ends)
         while not stop.is_set():
             with Reader(cluster, name, positions, ends if until_idle else None) as reader:
-                while len(positions) == topic.partitions and not stop.is_set():
+                while len(positions) >= topic.partitions and not stop.is_set():
                     if reader.finished:
                         return
                     for records in reader.poll(0.2):

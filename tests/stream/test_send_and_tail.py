@@ -1,8 +1,11 @@
 import json
 import subprocess
-from contextlib import contextmanager
+import threading
+from contextlib import closing, contextmanager
 
-from tests.stream.helpers import jsonl, words
+from stream_nb.kafka.cluster import Cluster
+from stream_nb.service import tailing
+from tests.stream.helpers import delete, jsonl, words
 from tests.support.commands import COMMAND, eventually
 
 
@@ -59,3 +62,19 @@ def test_tail_prints_new_predictions_as_they_come_and_ends_on_a_signal(site):
         tail.terminate()
         assert tail.wait(30) == 0
     assert {json.loads(line)["label"] for line in shown.read_text().splitlines()} == {"new"}
+
+
+def test_tail_follows_a_topic_that_is_made_again_with_fewer_partitions(site, monkeypatch):
+    monkeypatch.setattr(tailing, "CHECK_EVERY", 0)
+    site.produce("predictions", [b"old"], partition=3)
+    stop = threading.Event()
+    chunks = tailing.follow(
+        Cluster(site.bootstrap), site.topic("predictions"), False, True, False, stop
+    )
+    assert next(chunks).values.tolist() == [b"old"]
+    delete(site, "predictions")
+    site.create("predictions", 1)
+    with closing(chunks):
+        for value in (b"new", b"newer"):
+            site.produce("predictions", [value])
+            assert next(chunks).values.tolist() == [value]
