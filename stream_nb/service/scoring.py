@@ -63,9 +63,10 @@ class Scoring(Loop):
                     GroupReader(cluster, source.name, names.group, self._instance) as reader,
                     ThreadPoolExecutor(1, "commit") as committer,
                 ):
-                    shift = Shift(self, reader, writer, committer, self._format(), *targets)
+                    format = self._format()
+                    shift = Shift(self, reader, writer, committer, format, *targets)
                     try:
-                        self._answer(shift, topics)
+                        self._answer(shift, topics, format)
                     except ModelChangedError:
                         continue
                     except OutageError:
@@ -103,11 +104,13 @@ class Scoring(Loop):
             self.stop.wait(0.01 if self.settings.until_idle else 0.1)
         return False
 
-    def _answer(self, shift: Shift, topics: Topics) -> None:
+    def _answer(self, shift: Shift, topics: Topics, format: str) -> None:
         status, reader = self.status, shift.reader
         due, settled_at = Every(CHECK_EVERY, status.clock), status.clock()
         while not self.stop.is_set():
             status.turn(self.name)
+            if self._format() != format:  # a reloaded snapshot brings its own
+                raise ModelChangedError
             if not reader.settled():
                 shift.forget()
                 reader.rejoin()

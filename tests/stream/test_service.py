@@ -136,6 +136,22 @@ def test_a_scorer_follows_the_snapshot_and_outlives_a_damaged_one(site):
     eventually(lambda: len(site.predictions()) == 2)
 
 
+def test_a_scorer_reads_records_in_the_format_of_the_snapshot_that_it_has_reloaded(site):
+    site.produce("labeled", words(3))
+    site(*LEARN)
+    site.start("run", "--only", "score")
+    site.produce("unlabeled", [{"text": "熊猫"}])
+    eventually(site.predictions)
+    site.produce("labeled", [msgpack.packb(each) for each in words(6)])
+    site("replay", "--force", "--format", "msgpack")
+    question = msgpack.packb({"text": "熊猫"})
+    eventually(
+        lambda: site.produce("unlabeled", [question]) or len(site.consume("predictions")) > 1
+    )
+    answers = [m.value() for m in site.consume("predictions") if m.value()[:1] != b"{"]
+    assert {msgpack.unpackb(each)["model"] for each in answers} == {6}
+
+
 def test_a_damaged_or_foreign_snapshot_is_never_overwritten(site):
     site.produce("labeled", words(3))
     site(*LEARN)
