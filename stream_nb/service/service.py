@@ -14,6 +14,7 @@ from stream_nb.service.keeping import Checkpoints, Follower
 from stream_nb.service.learning import Learning
 from stream_nb.service.loop import Every, Loop, Settings
 from stream_nb.service.scoring import Scoring
+from stream_nb.service.summary import log_status
 from stream_nb.service.warmup import warm_up
 
 _REPORT_EVERY = 30.0
@@ -73,7 +74,7 @@ class Service:
                 self.status.turn("snapshot")
                 self._keeper.tend()
                 if due():
-                    self._report()
+                    log_status(self.status)
         finally:
             self.stop.set()
             for thread in threads:
@@ -86,7 +87,7 @@ class Service:
             self._keeper.save()
         if self._failures:
             raise self._failures[0]
-        self._report()
+        log_status(self.status)
         if self.status.halted and self._settings.until_idle:
             raise StreamNBError(self.status.halted)
 
@@ -113,22 +114,3 @@ class Service:
         except Exception as error:
             self._failures.append(error)
             self.stop.set()
-
-    def _report(self) -> None:
-        status, quality = self.status, self.status.quality.report()
-        figures: dict[str, object] = {
-            "learned": status.learned,
-            "scored": status.scored,
-            "rejected": sum(dict(status.rejected).values()),
-            "lag": sum(sum(lags.values()) for lags in list(status.lag.values())),
-            "model": status.model.records,
-            "classes": len(status.model.class_sizes()),
-        }
-        if quality.accuracy is not None:
-            figures["accuracy"] = round(quality.accuracy, 3)
-        states = ["halted"] * bool(status.halted) + [
-            f"{loop} interrupted" for loop in dict(status.outages)
-        ]
-        states += ["accuracy has fallen"] * quality.drifting
-        line = ", ".join([*(f"{name} {value:,}" for name, value in figures.items()), *states])
-        log.log(logging.WARNING if states else logging.INFO, line, extra={"figures": figures})
