@@ -1,7 +1,6 @@
 """The `broker` command."""
 
 import os
-import threading
 from pathlib import Path
 
 import click
@@ -34,12 +33,6 @@ def broker(port: int, directory: Path | None) -> None:
     directory = directory or home / "stream-nb" / f"kafka-{port}"
     with LocalKafka(directory, port) as kafka:
         stop = terminal.stop_signal()
-
-        def stop_when_told() -> None:
-            stop.wait()
-            kafka.stop()
-
-        threading.Thread(target=stop_when_told, daemon=True).start()
         click.echo(kafka.bootstrap)
         terminal.log.info("Kafka is ready, with its data in %s. Ctrl-C stops it.", directory)
-        kafka.wait()
+        kafka.watch(stop)

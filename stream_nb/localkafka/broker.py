@@ -1,6 +1,7 @@
 """One Kafka node, broker and controller both, whose data stays in a directory."""
 
 import base64
+import threading
 import time
 import uuid
 from collections.abc import Mapping
@@ -84,16 +85,12 @@ class LocalKafka:
         """End the broker at once, as a crash would."""
         self._end(0)
 
-    def wait(self) -> None:
-        """Block until the broker is stopped; it is an error if it ends any other way."""
-        process = self._process
-        # In short waits, so that a signal handler can call stop().
-        while process and self._process is process:
-            status = process.wait(0)
-            if status is not None and self._process is process:
+    def watch(self, until: threading.Event) -> None:
+        """Block until the event is set; it is an error if the broker ends first."""
+        while self._process and not until.wait(0.1):
+            if (status := self._process.wait(0)) is not None:
                 self.kill()
                 raise self._failure(f"died with status {status}")
-            time.sleep(0.1)
 
     def _single_node(self) -> dict[str, object]:
         controller = f"{HOST}:{free_port()}"

@@ -10,7 +10,9 @@ import pytest
 
 from stream_nb.errors import BrokerError
 from stream_nb.localkafka import LocalKafka
+from stream_nb.localkafka.ports import free_port
 from tests.localkafka.topics import read, write
+from tests.support.commands import COMMAND
 
 
 def test_records_outlast_a_stop_and_a_new_port(tmp_path):
@@ -18,13 +20,18 @@ def test_records_outlast_a_stop_and_a_new_port(tmp_path):
     with LocalKafka(directory) as first:
         write(first.bootstrap, "kept", [b"one", b"two"])
         java = psutil.Process(first.pid)
-        stopper = threading.Timer(0.2, first.stop)
-        stopper.start()
-        first.wait()
-        stopper.join()
     assert not java.is_running()
     with LocalKafka(directory) as second:
         assert read(second.bootstrap, "kept", 2) == [b"one", b"two"]
+
+
+def test_the_command_lets_kafka_shut_down_cleanly_on_a_signal(tmp_path):
+    line = [*COMMAND, "broker", "--port", str(free_port()), "--dir", tmp_path]
+    with subprocess.Popen(line, stdout=subprocess.PIPE) as command:
+        command.stdout.readline()
+        command.terminate()
+    assert command.returncode == 0
+    assert (tmp_path / "kafka-data" / ".kafka_cleanshutdown").exists()
 
 
 def test_a_broker_keeps_to_loopback_guards_its_directory_and_reports_its_death(tmp_path):
@@ -35,7 +42,7 @@ def test_a_broker_keeps_to_loopback_guards_its_directory_and_reports_its_death(t
             LocalKafka(tmp_path).start()
         os.kill(kafka.pid, signal.SIGKILL)
         with pytest.raises(BrokerError, match=f"died .*{kafka.log}"):
-            kafka.wait()
+            kafka.watch(threading.Event())
 
 
 def test_a_port_that_is_taken_is_named(tmp_path):
@@ -61,9 +68,9 @@ def test_a_failed_start_names_the_log_that_says_why(tmp_path):
 
 def test_java_dies_when_its_parent_gets_sigkill(tmp_path):
     script = (
-        "import pathlib, sys; from stream_nb.localkafka import LocalKafka\n"
+        "import pathlib, sys, time; from stream_nb.localkafka import LocalKafka\n"
         "kafka = LocalKafka(pathlib.Path(sys.argv[1])).start()\n"
-        "print(kafka.pid, flush=True); kafka.wait()"
+        "print(kafka.pid, flush=True); time.sleep(300)"
     )
     with subprocess.Popen([sys.executable, "-c", script, tmp_path], stdout=subprocess.PIPE) as run:
         try:
