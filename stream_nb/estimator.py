@@ -124,7 +124,7 @@ def _kinds(X: Any) -> dict[str, str]:
         # With no values to go by, a column is taken for a category.
         columns |= {str(name): [] for name in head.select_dtypes("category")}
     else:
-        rows = list(getattr(X, "iloc", X)[:_LOOKED_AT])
+        rows = list((X.dropna().iloc if hasattr(X, "iloc") else X)[:_LOOKED_AT])
         if not rows:
             raise InputError("there are no records to choose fields from")
         if isinstance(rows[0], Mapping):
@@ -149,7 +149,7 @@ def _is_table(rows: list[Any]) -> bool:
 
 
 def _kind(column: list[Any], alone: bool) -> str:
-    values = [value for value in column if value is not None and value is not np.nan]
+    values = [value for value in column if not _is_missing(value)]
     if not values or isinstance(values[0], bool | np.bool_):
         return "category"
     if all(isinstance(value, Real) for value in values):
@@ -161,3 +161,7 @@ def _kind(column: list[Any], alone: bool) -> str:
     if isinstance(values[0], str) and (alone or len(set(values)) > len(values) / 2):
         return "text"
     return "category"
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and np.isnan(value))

@@ -36,6 +36,21 @@ def test_a_frames_columns_choose_their_kinds():
     )
 
 
+@pytest.mark.parametrize(
+    ("X", "fields"),
+    [
+        (pd.Series([None, "good fun", "so dull"], dtype="string"), "text=['text']"),
+        (pd.Series([None, 1, 2], dtype="Int64"), "number=['number']"),
+        (
+            [{"a": gap, "b": 1} for gap in (float("nan"), "good fun", "so dull")],
+            "text=['a'], number=['b']",
+        ),
+    ],
+)
+def test_a_missing_value_does_not_change_a_columns_kind(X, fields):
+    assert repr(NaiveBayesClassifier().fit(X, [0, 1, 0]).model_) == f"NaiveBayes({fields})"
+
+
 def test_an_array_of_mixed_columns_is_read_as_its_frame_is():
     frame = FRAME[["number", "category", "text"]].dropna()
     by_name, by_place = (
