@@ -159,9 +159,11 @@ def _contents(header: _Header, stored: _Stored) -> Contents:
     repeats = array("sample.counts", len(keys))
     _expect(_are_keys(keys, families) and _within(repeats, 1, 2**31), "sample")
     values = array("sample.numbers", len(identities), numbers).view(np.float64)
-    _expect(not (np.abs(values) > limits.NUMBER).any() and _are_keys(identities, 1), "sample")
+    _expect(not (np.abs(values) > limits.NUMBER).any(), "sample")
     present = array("sample.present", len(identities), fields) != 0
     sampled = Features(Bags(starts, keys, repeats.astype(np.int32)), values, present)
+    # Self-weighting takes these out of the counts, which only what was learned leaves whole.
+    _expect(np.array_equal(sampled.identities(), identities), "sample")
     sizes, copies = array("sizes", classes, 1 + fields), counts("copies", 1)
     _expect(_total(sizes) + _total(copies.occurrences) * repeats.max(initial=1) < _MOST, "sizes")
     return Contents(

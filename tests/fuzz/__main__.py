@@ -9,6 +9,7 @@ import os
 import sys
 import time
 import traceback
+import warnings
 from collections import Counter
 from importlib import import_module
 from random import Random
@@ -41,6 +42,7 @@ def main():
     options = parser.parse_args()
     faulthandler.enable()
     logging.disable()
+    warnings.simplefilter("error", RuntimeWarning)  # numpy's only sign of an impossible count
     require_bounds_checks()
     case = import_module(f"tests.fuzz.{options.reader}").case
     counts, faults = Counter(cases=0, faults=0), set()

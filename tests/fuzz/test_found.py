@@ -38,6 +38,13 @@ def test_counts_whose_sum_would_overflow_are_refused(contents):
         reopened(contents)
 
 
+def test_a_sampled_input_that_is_not_the_one_that_was_learned_is_refused(contents):
+    keys = contents.sample.features.bags.keys
+    keys[:] = keys[0]  # left out once for each copy, it would make a class's total negative
+    with pytest.raises(SnapshotError, match="sample out of range"):
+        reopened(contents)
+
+
 @pytest.mark.parametrize(
     "change", [{"channels": [math.nan]}, {"biases": {"c": 1e308}}, {"records": 2}]
 )
