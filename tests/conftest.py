@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from stream_nb.localkafka import LocalKafka
+from tests.faults.rig import breakable_kafka
 from tests.support import no_skip
 from tests.support.commands import Site
 
@@ -61,6 +62,13 @@ def bootstrap(tmp_path_factory):
     else:
         with LocalKafka(tmp_path_factory.mktemp("kafka")) as kafka:
             yield kafka.bootstrap
+
+
+@pytest.fixture(scope="module")
+def kafka(tmp_path_factory):
+    """A broker that the tests of one file may break."""
+    with breakable_kafka(tmp_path_factory.mktemp("kafka")) as kafka:
+        yield kafka
 
 
 @pytest.fixture

@@ -1,13 +1,7 @@
 import pytest
 
-from tests.faults.rig import LESSONS, breakable_kafka
+from tests.faults.rig import LESSONS
 from tests.support.commands import Site
-
-
-@pytest.fixture(scope="package")
-def kafka(tmp_path_factory):
-    with breakable_kafka(tmp_path_factory.mktemp("kafka")) as kafka:
-        yield kafka
 
 
 @pytest.fixture

@@ -14,16 +14,10 @@ from stream_nb.kafka.reader import GroupReader
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.kafka.writer import Writer
 from stream_nb.records.values import Values
-from tests.faults.rig import breakable_kafka, committed_offsets
+from tests.faults.rig import committed_offsets
 from tests.support.commands import Site, eventually
 
 pytestmark = pytest.mark.timeout(90)
-
-
-@pytest.fixture(scope="module")
-def kafka(tmp_path_factory):
-    with breakable_kafka(tmp_path_factory.mktemp("kafka")) as kafka:
-        yield kafka
 
 
 @pytest.fixture
