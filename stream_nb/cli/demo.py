@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_nb import limits
-from stream_nb.cli import options, run, terminal
+from stream_nb.cli import options, run, terminal, unused
 from stream_nb.cli.options import Given
 from stream_nb.errors import StreamNBError
 
@@ -57,12 +57,15 @@ def demo(sources: tuple[str, ...], http: str | None, http_token: str | None, **s
     from stream_nb.settings import Choices, Names
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, and so cleans up
-    given = Given(shared)
+    given, names = Given(shared), sources or (str(_WORDS),)
+    unused.warn_for_sources(names)
+    if not http:
+        unused.warn("without --http", "http_token")
     schema, rules = inputs.settle(given.choices, None, sources)
-    rows = inputs.read(sources or [str(_WORDS)], given.reading(schema, rules), "reading")
+    rows = inputs.read(names, given.reading(schema, rules), "reading")
     chunks = [values for _, values, _ in strict.lessons(rows, schema, rules)]
     if not chunks:
-        raise inputs.nothing_in(sources)
+        raise inputs.nothing_in(names)
     choices = Choices(
         schema.fields, schema.hash_bits, rules.label, None, rules.classes, rules.max_classes
     )

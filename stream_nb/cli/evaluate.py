@@ -12,7 +12,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli import options, terminal
+from stream_nb.cli import options, terminal, unused
 from stream_nb.cli.options import Given
 
 if TYPE_CHECKING:
@@ -57,6 +57,7 @@ def evaluate(
 
     terminal.say_each_once()
     given = Given(shared)
+    unused.warn_for_sources(sources + test)
     schema, rules = inputs.settle(given.choices, None, sources)
     experiment = evaluation.Experiment(
         schema, rules, given.scoring, given.answering.min_probability, compare, curve=bool(plot)

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from stream_nb.cli import options
+from stream_nb.cli import options, unused
 from stream_nb.cli.options import Given
 from stream_nb.cli.terminal import log
 from stream_nb.errors import SnapshotError
@@ -39,6 +39,7 @@ def train(sources: tuple[str, ...], **shared: Any) -> None:
     from stream_nb.snapshot import Origin, Snapshot, SnapshotFile
 
     given = Given(shared)
+    unused.warn_for_sources(sources)
     with SnapshotFile(given.path) as file:
         stored = file.existing if file.existing and file.existing.contents.records else None
         schema, rules = inputs.settle(given.choices, stored, sources)

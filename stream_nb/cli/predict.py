@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli import options, terminal
+from stream_nb.cli import options, terminal, unused
 from stream_nb.cli.options import Given
 from stream_nb.errors import InputError, SnapshotError
 from stream_nb.settings import Answering, Scoring
@@ -44,6 +44,7 @@ def predict(sources: tuple[str, ...], **shared: Any) -> None:
     from stream_nb.snapshot import load
 
     given = Given(shared)
+    unused.warn_for_sources(sources or ["-"], labeled=False)
     answering, scoring = given.answering, given.scoring
     stored = load(given.path)
     given.choices.check_against(stored.contents.schema)

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from stream_nb.cli import options, terminal
+from stream_nb.cli import options, terminal, unused
 from stream_nb.cli.options import Given
 from stream_nb.errors import SnapshotError, UsageError
 
@@ -61,6 +61,8 @@ def replay(check: bool, workers: int | None, scheduler: str | None, **shared: An
     partitions, until = shared["partitions"] or (), shared["until"]
     if (partitions or until is not None) and (check or not shared["model"]):
         raise UsageError("a partial replay needs its own --model, and cannot be a --check")
+    if check:
+        unused.warn("with --check, which writes nothing", "force", "accept_gap")
     with hire(workers, scheduler) as hired:
         rebuild = Rebuild(
             given.cluster, given.names.labeled, hired, watch, partitions, until,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli import options, terminal
+from stream_nb.cli import options, terminal, unused
 from stream_nb.cli.options import Given
 
 if TYPE_CHECKING:
@@ -76,7 +76,19 @@ def run(http: str | None, http_token: str | None, log_format: str, **shared: Any
         given.cluster, given.names, given.path, given.choices, given.scoring, given.answering,
         **{key: shared[key] for key in own},
     )  # fmt: skip
+    _warn_of_unused(settings.only, http)
     serve(settings, stop, http, http_token)
+
+
+def _warn_of_unused(only: str | None, http: str | None) -> None:
+    if only == "score":
+        learning = "accept_gap", "checkpoint_every", "classes", "max_classes"
+        unused.warn("with --only score", *learning)
+    if only == "learn":
+        answering = () if http else ("top", "min_probability", "explain", "keep")
+        unused.warn("with --only learn", "instance", *answering)
+    if not http:
+        unused.warn("without --http", "http_token")
 
 
 def serve(

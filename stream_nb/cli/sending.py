@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from stream_nb import sources
-from stream_nb.cli import inputs, terminal
+from stream_nb.cli import inputs, terminal, unused
 from stream_nb.cli.options import Given
 from stream_nb.errors import InputError
 from stream_nb.features.cells import NESTED
@@ -29,6 +29,9 @@ def send_sources(given: Given, names: Sequence[str], labeled: bool) -> tuple[int
     """Returns how many records were sent, and to which topic."""
     stored = load(given.path) if given.path.exists() else None
     schema, rules = inputs.settle(given.choices, stored, names)
+    unused.warn_for_sources(names, labeled)
+    if rules.format == "text":
+        unused.warn("with --format text, whose lines hold only the fields and the label", "keep")
     if stored and stored.contents.records:
         _compare(stored, given.path, schema, rules.label if labeled else stored.rules.label)
     with Topics(given.cluster) as topics:
@@ -37,10 +40,10 @@ def send_sources(given: Given, names: Sequence[str], labeled: bool) -> tuple[int
             topics.warn_of_loss(topic.name)
         else:
             topic = topics.ensure(given.names.unlabeled)
-    rows = inputs.read(names, given.reading(schema, rules, labeled), "checking")
+    read = inputs.read(names, given.reading(schema, rules, labeled), "checking")
     chunks = (
         _for_topic(rows, values, topic, schema, rules, labeled)
-        for rows, values in _checked(rows, schema, rules, labeled)
+        for rows, values in _checked(read, schema, rules, labeled)
     )
     sender = Sender(given.cluster, topic)
     if list(names) == ["-"]:

@@ -12,7 +12,7 @@ from stream_nb.sources.lines import parse_line
 from stream_nb.sources.reading import STDIN, Reading
 from stream_nb.sources.rows import Rows
 
-__all__ = ["Reading", "Rows", "holds_images", "parse_line", "read", "shown"]
+__all__ = ["Reading", "Rows", "holds_images", "options_for", "parse_line", "read", "shown"]
 
 
 def read(source: str, reading: Reading) -> Iterator[Rows]:
@@ -31,6 +31,15 @@ def holds_images(source: str) -> bool:
     if source == STDIN or sql.is_url(source):
         return False
     return Path(source).is_dir() or extensions.of(source) in extensions.HDF5 | extensions.IMAGES
+
+
+def options_for(source: str) -> set[str]:
+    """Which of a reading's `query`, `columns` and `encoding` apply to this source."""
+    if sql.is_url(source):
+        return {"query", "columns", "encoding"}
+    if holds_images(source):
+        return set()
+    return {"encoding"} if extensions.of(source) in extensions.JSON else {"columns", "encoding"}
 
 
 def shown(source: str) -> str:
