@@ -10,6 +10,7 @@ from stream_nb.kafka.outgoing import decode_headers
 from stream_nb.kafka.reader import Reader
 
 SIZES = (0, 1, 63, 64, 8191, 8192)  # either side of a longer varint
+KEPT = {"retention.ms": -1}  # `fill` stamps records with years long past
 
 
 def fill(site, codec, one_a_batch=False, count=120):
@@ -74,7 +75,7 @@ def librdkafka(site):
 
 @pytest.mark.parametrize("codec", [None, "gzip", "snappy", "lz4", "zstd"])
 def test_records_read_as_other_clients_read_them_from_any_offset(site, codec):
-    site.create("in", 1)
+    site.create("in", 1, KEPT)
     fill(site, codec)
     expected = stock(site, 120)
     assert ours(site, 0, 120) == expected == librdkafka(site)
@@ -83,7 +84,7 @@ def test_records_read_as_other_clients_read_them_from_any_offset(site, codec):
 
 @pytest.mark.parametrize("stamp", ["CreateTime", "LogAppendTime"])
 def test_batches_of_one_and_of_many_keep_their_timestamps(site, stamp):
-    site.create("in", 1, {"message.timestamp.type": stamp})
+    site.create("in", 1, KEPT | {"message.timestamp.type": stamp})
     fill(site, None, one_a_batch=True, count=30)
     fill(site, "lz4", count=20)
     assert ours(site, 0, 50) == librdkafka(site)
