@@ -5,7 +5,7 @@ import io
 import math
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any
 
 import msgspec
@@ -13,18 +13,21 @@ import numpy as np
 
 from stream_nb import limits
 from stream_nb.classifier.columns import Columns, refusal
-from stream_nb.errors import require
+from stream_nb.errors import InputError, require
 from stream_nb.features import number
-from stream_nb.features.cells import Cells, lengths_of
+from stream_nb.features.cells import Cells, Strings
 from stream_nb.records.parser import Parser
 from stream_nb.records.values import Values
 from stream_nb.settings import Schema
 
 SLICE_BYTES = 512 << 10
-_STRINGS, _NOTHING = {str}, {type(None)}
+_PART_BYTES, _SAMPLED = 8 * SLICE_BYTES, 128  # one record in this many is measured
+_STRINGS, _NOTHING = set[type]([str]), {type(None)}
 _NUMBERS = {float, int, np.float64, type(None)}
 _PLAIN = {str, int, float, bool, list, dict, type(None)}
 _UNENCODABLE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError)
+
+_ByPlace = dict[int, list[Any]]  # columns, by their index among cells
 
 
 def _nested(value: Any) -> Any:
@@ -59,51 +62,61 @@ class Encoder:
         self._images, self._numbers = schema.named("image"), set(schema.named("number"))
 
     def __call__(self, given: Columns) -> Iterator[tuple[slice, Cells]]:
-        """The cells, in runs of about SLICE_BYTES, each with the rows that it holds."""
-        strings: list[list[Any] | None] = [None] * len(self._columns)
-        floats: dict[int, list[Any]] = {}
-        others: dict[int, list[Any]] = {}
-        for at, name in enumerate(self._columns):
-            values = given.values.get(name) or []
-            types = set(map(type, values))
-            if types == _STRINGS:
-                strings[at] = values
-            elif types <= _NOTHING:
-                continue
-            elif name in self._numbers and _are_floats(values, types):
-                floats[at] = values
-            else:
-                others[at] = self._plain(name, values, types, given.first)
-        try:
-            yield from self._runs(given.records, strings, floats, others)
-        except _UNENCODABLE:
-            self._blame([others.get(at, each) for at, each in enumerate(strings)], given.first)
-            raise
+        """The cells, in runs of about SLICE_BYTES, each with its records' indices in the call."""
+        for part in _parts(given):
+            columns = {
+                at: part.values[name]
+                for at, name in enumerate(self._columns)
+                if name in part.values
+            }
+            try:
+                for rows, cells in self._runs(columns, part):
+                    yield slice(part.first + rows.start, part.first + rows.stop), cells
+            except InputError:
+                raise
+            except _UNENCODABLE:
+                self._blame(columns, part.first)
+                raise
 
-    def _runs(
-        self, records: int, strings: list[list[str] | None], floats: dict[int, list[Any]],
-        others: dict[int, list[Any]],
-    ) -> Iterator[tuple[slice, Cells]]:  # fmt: skip
-        lengths = lengths_of(strings, records)
+    def _runs(self, columns: _ByPlace, part: Columns) -> Iterator[tuple[slice, Cells]]:
+        try:  # a look at every value's type would take as long as all the rest
+            strings, floats, others = self._sorted(columns, part.first, trusting=True)
+        except TypeError:
+            strings, floats, others = self._sorted(columns, part.first, trusting=False)
         if others:
             json = _json_for(tuple(self._columns[at] for at in others))
             lines = json.lines(others.values())
         if floats:
-            table = np.array([np.fromiter(each, np.float64, records) for each in floats.values()])
+            table = np.array([np.fromiter(each, np.float64) for each in floats.values()])
         cuts = []
-        if records > 1:
-            ends = lengths.sum(axis=0, where=lengths[:, :1] > -1).cumsum()
-            ends += lines.ends if others else 0
-            cuts = (np.flatnonzero(np.diff(ends // SLICE_BYTES)) + 1).tolist()
-        for start, stop in pairwise([0, *cuts, records]):
-            rows = slice(start, stop)
-            part = [column and column[rows] for column in strings] if cuts else strings
-            cells = Cells.of_strings(part, stop - start, np.ascontiguousarray(lengths[:, rows]))
+        if len(strings.data) + (len(lines.data) if others else 0) > SLICE_BYTES:
+            sizes = (strings.sizes() if len(strings.data) else 0) + (lines.ends if others else 0)
+            cuts = (np.flatnonzero(np.diff(sizes // SLICE_BYTES)) + 1).tolist()
+        for rows in starmap(slice, pairwise([0, *cuts, part.records])):
+            cells = strings.cells(len(self._columns), rows)
             if others:
                 cells = cells.joined(json.parse(lines.take(rows)), others)
             if floats:
                 cells = cells.joined(number.as_cells(table[:, rows]), floats)
             yield rows, cells
+
+    def _sorted(
+        self, columns: _ByPlace, first: int, trusting: bool
+    ) -> tuple[Strings, _ByPlace, _ByPlace]:
+        """Strings, floats and all else. `trusting` takes a column's first string for the rule."""
+        strings, floats, others = {}, {}, {}
+        for at, values in columns.items():
+            name = self._columns[at]
+            types = _STRINGS if trusting and type(values[0]) is str else set(map(type, values))
+            if types == _STRINGS:
+                strings[at] = values
+            elif types == _NOTHING:
+                continue
+            elif name in self._numbers and _are_floats(values, types):
+                floats[at] = values
+            else:
+                columns[at] = others[at] = self._plain(name, values, types, first)
+        return Strings.of(strings), floats, others
 
     def _plain(self, name: str, values: list[Any], types: set[type], first: int) -> list[Any]:
         if types <= _PLAIN and not (float in types and (math.inf in values or -math.inf in values)):
@@ -116,14 +129,30 @@ class Encoder:
                 raise refusal(first + len(converted), f"field {name!r} {error}") from None
         return converted
 
-    def _blame(self, columns: list[Any], first: int) -> None:
-        for name, column in zip(self._columns, columns, strict=True):
-            for at, value in enumerate(column or ()):
+    def _blame(self, columns: _ByPlace, first: int) -> None:
+        for place, column in columns.items():
+            name = self._columns[place]
+            for at, value in enumerate(column):
                 try:
                     _json.encode(value)
                 except _UNENCODABLE as error:
                     cause = "it is not valid Unicode" if isinstance(error, UnicodeError) else error
                     raise refusal(first + at, f"field {name!r} cannot be read: {cause}") from None
+
+
+def _parts(given: Columns) -> Iterator[Columns]:
+    """Long records a few at a time, so that their copies stay small. A sample is enough here."""
+    size = 0
+    if given.records > _SAMPLED:
+        sample = (value for column in given.values.values() for value in column[::_SAMPLED])
+        size = _SAMPLED * sum(len(value) for value in sample if isinstance(value, str | list))
+    if size <= _PART_BYTES:
+        yield given
+        return
+    step = max(given.records * _PART_BYTES // size, 1)
+    for start in range(0, given.records, step):
+        values = {name: column[start : start + step] for name, column in given.values.items()}
+        yield Columns(given.first + start, min(step, given.records - start), values)
 
 
 def _are_floats(values: list[Any], types: set[type]) -> bool:

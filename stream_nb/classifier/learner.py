@@ -9,7 +9,7 @@ import numpy as np
 from stream_nb import limits
 from stream_nb.classifier.columns import SLICE_RECORDS, Columns, Splitter, refusal, slices
 from stream_nb.classifier.encoding import SLICE_BYTES, Encoder
-from stream_nb.classifier.labels import Namer
+from stream_nb.classifier.labels import note_first
 from stream_nb.errors import InputError
 from stream_nb.model.model import Model
 from stream_nb.model.tally import Lessons
@@ -29,7 +29,7 @@ class Learner:
         self.model, self.labels = model, labels  # labels as taught, by class name
         self._rules, self._reader = rules, LabeledReader(model.schema, rules)
         self._split = Splitter(model.schema, self._reader.columns)
-        self._encode, self._name = Encoder(model.schema, self._reader.columns), Namer(rules.label)
+        self._encode = Encoder(model.schema, self._reader.columns)
         kinds = dict(model.schema.fields)
         self._worded = {name for name in kinds if kinds[name] not in ("image", "number")}
         self._numeric = {name for name in kinds if kinds[name] in ("category", "number")}
@@ -98,7 +98,7 @@ class Learner:
 
     def _learn(self, batches: Iterator[Batch]) -> int:
         """Nothing reaches the model until the last record has been read."""
-        classes, taught = set(self.model.tally.classes), dict[str, Any]()
+        classes, taught = set(self.model.tally.classes), dict(self.labels)
         held: list[Lessons] = []
         read, features, before = self._lessons(batches, classes, taught), 0, self.model.records
         for lessons in read:
@@ -115,28 +115,24 @@ class Learner:
         else:
             for lessons in held:
                 self.model.learn(lessons)
-        for name in taught.keys() & classes:
-            self.labels.setdefault(name, taught[name])
+        if len(taught) > len(self.labels):
+            self.labels |= {name: taught[name] for name in taught.keys() & classes}
         return self.model.records - before
 
     def _lessons(
         self, batches: Iterator[Batch], classes: set[str], taught: dict[str, Any]
     ) -> Iterator[Lessons]:
         """Read and check records, adding their classes to `classes` and labels to `taught`."""
-        column = self._reader.columns.index(self._rules.label)
         for columns, labels in batches:
-            columns.values.pop(self._rules.label, None)
-            names, named = self._name(labels, columns.first)
-            taught.update({name: named[name] for name in named.keys() - taught.keys()})
+            columns.values[self._rules.label] = labels
             for rows, cells in self._encode(columns):
-                labeled = cells.joined(names.take(rows), [column])
-                lessons, problems = self._reader.from_cells(labeled)
+                lessons, problems = self._reader.from_cells(cells)
                 if np.count_nonzero(problems):
                     row = int(np.flatnonzero(problems)[0])
-                    cause = self._reader.message(int(problems[row]))
-                    raise refusal(columns.first + rows.start + row, cause)
+                    raise refusal(rows.start + row, self._reader.message(int(problems[row])))
                 if not classes.issuperset(lessons.names):
-                    self._admit(lessons, classes, columns.first + rows.start)
+                    self._admit(lessons, classes, rows.start)
+                note_first(taught, lessons, labels, rows.start - columns.first)
                 yield lessons
 
     def _admit(self, lessons: Lessons, classes: set[str], first: int) -> None:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from stream_nb.classifier import saving
-from stream_nb.classifier.labels import Namer
+from stream_nb.classifier.labels import class_names
 from stream_nb.classifier.learner import Learner
 from stream_nb.classifier.predictor import Predictor, explained
 from stream_nb.classifier.river import RiverClassifier
@@ -49,7 +49,7 @@ class NaiveBayes(RiverClassifier):
         if unknown := fields.keys() - KINDS:
             raise TypeError(f"NaiveBayes has no option {min(unknown)!r}")
         kinds = {kind: names for kind, names in fields.items() if names is not None}
-        allowed = None if classes is None else Namer(label).classes(classes)
+        allowed = None if classes is None else class_names(classes, label)
         self._start(
             Model(Schema.of(hash_bits, **kinds), Scoring(event_model, float(alpha), weighting)),
             Rules(label, classes=allowed, max_classes=int(max_classes)),

@@ -72,7 +72,7 @@ class Predictor:
                 for rows in model.batches(len(whole.problems)):
                     cells = whole.take(rows)
                     features = model.featuriser(cells)
-                    self._check(cells, columns.first + run.start + rows.start)
+                    self._check(cells, run.start + rows.start)
                     yield features
 
     def _reweigh(self, model: Model) -> None:

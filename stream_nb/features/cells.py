@@ -1,16 +1,18 @@
 """The wanted values of a batch of records, as spans of one byte buffer."""
 
-import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from stream_nb.features import problems
 from stream_nb.jit import Bytes, Flags, Int32s, Ints, as_array, inlined, kernel, unsigned
 
 # A string is held unescaped. A literal (number, true, false) or nested value is held as JSON.
 # Python's floats come to number fields as they are, in eight bytes.
 ABSENT, STRING, LITERAL, NESTED, FLOAT = range(5)
+
+_MOST_BYTES = 1 << 30  # that spans can reach, with room for other columns
 
 
 class Cells(NamedTuple):
@@ -19,14 +21,10 @@ class Cells(NamedTuple):
     problems: Int32s  # [record] -> 0, or why it is rejected
 
     @classmethod
-    def of_strings(
-        cls, columns: Sequence[Sequence[str] | None], records: int, lengths: Ints | None = None
-    ) -> "Cells":
+    def of_strings(cls, columns: Sequence[Sequence[str] | None], records: int) -> "Cells":
         """Columns of Python strings; `None` stands for a column that no record has."""
-        data = as_array("".join(["".join(column) for column in columns if column]).encode())
-        spans = np.zeros((len(columns), records, 3), np.int32)
-        _measure(data, lengths_of(columns, records) if lengths is None else lengths, spans)
-        return cls(data, spans, np.zeros(records, np.int32))
+        filled = {at: column for at, column in enumerate(columns) if column}
+        return Strings.of(filled).cells(len(columns), slice(0, records))
 
     def take(self, rows: slice) -> "Cells":
         return Cells(self.data, np.ascontiguousarray(self.spans[:, rows]), self.problems[rows])
@@ -48,12 +46,38 @@ class Cells(NamedTuple):
         self.problems[rows] = np.where(earlier, earlier, problem | column << 8)
 
 
-def lengths_of(columns: Sequence[Sequence[str] | None], records: int) -> Ints:
-    """[column, record] -> characters, or -1 throughout a column that no record has."""
-    absent = struct.pack("q", -1) * records
-    # struct takes Python's integers several times as fast as numpy does.
-    packed = [struct.pack(f"{records}q", *map(len, each)) if each else absent for each in columns]
-    return np.frombuffer(bytearray().join(packed), np.int64).reshape(len(columns), records)
+class Strings(NamedTuple):
+    """Columns of Python strings in one buffer, each string followed by a zero byte."""
+
+    data: Bytes
+    ends: Ints  # column after column
+    places: Ints  # each column's index among cells
+
+    @classmethod
+    def of(cls, columns: Mapping[int, Sequence[str]]) -> "Strings":
+        """One pass in C, which raises TypeError at anything but a string."""
+        joined = ["\0".join(column) for column in columns.values()]
+        data = as_array("\0".join([*joined, ""]).encode())
+        ends = (data == 0).nonzero()[0]
+        if len(ends) > sum(map(len, columns.values())):
+            zeros = [text.count("\0") + 1 for column in columns.values() for text in column]
+            ends = ends[np.cumsum(zeros) - 1]
+        return cls(data, ends, np.array(list(columns), np.int64))
+
+    def sizes(self) -> Ints:
+        """The bytes of all records up to each."""
+        ends = self.ends.reshape(len(self.places), -1)
+        sizes: Ints = ends.sum(axis=0) - ends[:-1, -1].sum()
+        return sizes
+
+    def cells(self, columns: int, rows: slice) -> Cells:
+        spans = np.zeros((columns, rows.stop - rows.start, 3), np.int32)
+        out = np.empty_like(self.data)  # mostly never touched
+        size = _cut(*self, rows.start, out, spans)
+        found = np.zeros(spans.shape[1], np.int32)
+        if size > _MOST_BYTES:
+            size, spans[:], found[:] = 0, 0, problems.TOO_LARGE
+        return Cells(out[:size], spans, found)
 
 
 @inlined
@@ -84,31 +108,17 @@ def character(data: Bytes, at: int) -> tuple[int, int]:
     return (code << 6 | (data[unsigned(at + 3)] & 63)) & 0x1FFFFF, at + 4
 
 
-@inlined
-def is_long_ascii(data: Bytes, start: int, end: int) -> bool:
-    """Short text is not worth the look."""
-    if end - start < 16:
-        return False
-    bits = 0
-    for at in range(start, end):
-        bits |= data[unsigned(at)]
-    return bits < 0x80
-
-
 @kernel
-def _measure(data: Bytes, lengths: Ints, spans: Int32s) -> None:
-    at = 0
-    for column in range(len(lengths)):
-        for row in range(lengths.shape[1]):
-            start, length = at, lengths[column, row]
-            if length < 0:
-                break
-            if is_long_ascii(data, at, at + length):
-                at, length = at + length, 0
-            for _ in range(length):
-                lead = data[unsigned(at)]
-                at += 1 + (lead >= 0x80) + (lead >= 0xE0) + (lead >= 0xF0)
-            put(spans[column], row, STRING, start, at)
+def _cut(data: Bytes, ends: Ints, places: Ints, first: int, out: Bytes, spans: Int32s) -> int:
+    to = 0
+    for index in range(len(places)):
+        at = index * (len(ends) // len(places)) + first
+        start = left = ends[at - 1] + 1 if at else 0
+        for row in range(spans.shape[1]):
+            put(spans[places[index]], row, STRING, to + left - start, to + ends[at + row] - start)
+            left = ends[at + row] + 1
+        to = copy(data, start, left, out, to)
+    return to
 
 
 @kernel

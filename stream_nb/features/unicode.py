@@ -6,8 +6,8 @@ import numpy as np
 
 from stream_nb import limits
 from stream_nb.features import problems
-from stream_nb.features.cells import NESTED, Cells, character, is_long_ascii
-from stream_nb.jit import Bytes, Flags, Int32s, kernel, unsigned
+from stream_nb.features.cells import NESTED, Cells, character
+from stream_nb.jit import Bytes, Flags, Int32s, inlined, kernel, unsigned
 
 VERSION = unicodedata.unidata_version
 
@@ -88,6 +88,17 @@ def _role(char: str) -> int:
 _look_up(0)
 
 
+@inlined
+def _is_long_ascii(data: Bytes, start: int, end: int) -> bool:
+    """Short text is not worth the look."""
+    if end - start < 16:
+        return False
+    bits = 0
+    for at in range(start, end):
+        bits |= data[unsigned(at)]
+    return bits < 0x80
+
+
 @kernel
 def _scan(
     data: Bytes, spans: Int32s, table: Int32s, first: int, lengths: Int32s, in_context: Flags,
@@ -99,7 +110,7 @@ def _scan(
         if found[row]:
             continue
         at, end, length, flags = spans[row, 1] + 0, spans[row, 2], 0, 0
-        if is_long_ascii(data, at, end):
+        if _is_long_ascii(data, at, end):
             at, length = end, end - at
         while at < end:
             code, at = character(data, at)

@@ -57,7 +57,7 @@ class Store(NamedTuple):
         if (wanted := top + 4 * cells) > 0.8 * len(heap):
             if wanted > _MOST_WORDS // 2:
                 raise StreamNBError("the model has passed 32 GB: make one with --hash-bits")
-            heap = _aligned(2 * wanted + min(6 * wanted, _SPARE))
+            heap = _aligned(2 * wanted + min(30 * wanted, _SPARE))
             heap[:top] = self.heap[:top]
         return Store(lines, heap, self.state)
 
