@@ -25,7 +25,7 @@ from stream_nb.jit import Ints, inlined, kernel, signed, unsigned
 HEAD, LOW = 2, 0xFFFF  # an entry's words before its cells; the bits of a class or a size
 FEATURES, CELLS, TOP = range(3)  # the words of `Store.state`
 
-_AHEAD = 32  # how many keys ahead the index is requested
+_AHEAD = 64  # how many keys ahead the index is requested
 _HALF = 0xFFFFFFFF
 _SPARE = 1 << 25  # words; room that is never touched costs nothing, and spares copies
 _MOST_WORDS = (2 << 32) - _SPARE

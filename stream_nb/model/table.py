@@ -25,7 +25,7 @@ from stream_nb.model.store import (
 )
 
 _MAPPED = 46  # classes below this have a bit in an entry's map
-_BLOCK = 256  # keys that are looked up together
+_BLOCK = 512  # keys that are looked up together
 _NOWHERE = np.empty(0, np.int64)
 
 
