@@ -9,6 +9,8 @@ from stream_nb.features.hashing import FULL_MASK, key_of, mix
 from stream_nb.intrinsics import rarely
 from stream_nb.jit import Flags, Floats, Int32s, Ints, kernel, signed, unsigned
 
+_FEW = 1023  # features; an index for this many keeps collisions rare in ordinary records
+
 Glossary = dict[int, str]  # what each key stands for, gathered only for explanations
 
 
@@ -57,9 +59,13 @@ class Bags(NamedTuple):
         end = self.starts[-1]
         return Bags(self.starts, self.keys[:end], self.counts[:end])
 
+    def bound(self) -> int:
+        """No bag has more keys than this."""
+        return max(_longest(self.starts), _FEW) if len(self.keys) > _FEW else _FEW
+
     def merged(self) -> "Bags":
         """Add up the counts of keys that stand more than once in a bag, in place."""
-        _merge(*self, np.zeros(max(4 << _longest(self.starts).bit_length(), 4096), np.int32))
+        _merge(*self, np.zeros(4 << self.bound().bit_length(), np.int32))
         return self.trimmed()
 
     def take(self, rows: Ints) -> "Bags":

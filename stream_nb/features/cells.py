@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_nb.features import problems
-from stream_nb.jit import Bytes, Flags, Int32s, Ints, as_array, inlined, kernel, unsigned
+from stream_nb.jit import Bytes, Flags, Int32s, Ints, inlined, kernel, unsigned
 
 # A string is held unescaped. A literal (number, true, false) or nested value is held as JSON.
 # Python's floats come to number fields as they are, in eight bytes.
@@ -56,11 +56,11 @@ class Strings(NamedTuple):
     @classmethod
     def of(cls, columns: Mapping[int, Sequence[str]]) -> "Strings":
         """One pass in C, which raises TypeError at anything but a string."""
-        joined = ["\0".join(column) for column in columns.values()]
-        data = as_array("\0".join([*joined, ""]).encode())
+        text = "\0".join([*map("\0".join, columns.values()), ""])
+        data = np.frombuffer(bytearray(text, "utf-8"), np.uint8)
         ends = (data == 0).nonzero()[0]
         if len(ends) > sum(map(len, columns.values())):
-            zeros = [text.count("\0") + 1 for column in columns.values() for text in column]
+            zeros = [each.count("\0") + 1 for column in columns.values() for each in column]
             ends = ends[np.cumsum(zeros) - 1]
         return cls(data, ends, np.array(list(columns), np.int64))
 

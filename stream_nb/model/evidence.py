@@ -23,10 +23,10 @@ BANDS = 5  # of how common a feature is; each is a channel with its own weight
 # One more channel follows the bands: how nearly a feature belongs to one class alone.
 _BAND = np.searchsorted([2, 8, 40, 400], np.arange(402)).astype(np.uint8)  # by total count
 
-BLOCK_RECORDS, _BLOCK_FEATURES = 64, 1024  # looked up together
+BLOCK_RECORDS, BLOCK_FEATURES = 64, 1024  # looked up together
 # Features are scored in groups with equally many cells, so that branches are predicted. The last
 # group has those with many, or with large counts: they are costly, and they are the ones to recur.
-GROUPS, _COSTLY, _LARGE = 10, 9, 256
+_GROUPS, _COSTLY, _LARGE = 10, 9, 256
 
 
 def gain_table(alpha: float) -> Floats:
@@ -62,7 +62,7 @@ def _group(
     heap: Ints, starts: Ints, entries: Ints, many: int, rows: Ints, links: Ints, heads: Ints
 ) -> None:
     """Chain a block's features by group, from `heads` through `links`, and note their rows."""
-    for group in range(GROUPS):
+    for group in range(_GROUPS):
         heads[group] = -1
     for row in range(len(starts) - 1):
         for at in range(starts[row] - starts[0], starts[row + 1] - starts[0]):
@@ -90,11 +90,11 @@ def weigh_features(
     apart, many = held is not None, 6 + out.shape[2] // 8
     while last < len(out):
         first, most, offset = last, min(last + len(mass), len(out)), starts[last]
-        while last < most and starts[last] - offset < _BLOCK_FEATURES:
+        while last < most and starts[last] - offset < BLOCK_FEATURES:
             last += 1
         locate(lines, heap, keys, offset, starts[last], entries)
         _group(heap, starts[first : last + 1], entries, many, rows, links, heads)
-        for group in range(1, GROUPS):
+        for group in range(1, _GROUPS):
             at, kept = heads[group], group == _COSTLY and len(tags) > 0
             while at >= 0:
                 entry, row = word(entries, at), first + word(rows, at)

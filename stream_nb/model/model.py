@@ -44,6 +44,17 @@ class View(NamedTuple):
     memos: dict[bool, Memo]  # for each half of a batch, made when first needed
 
 
+class _Outline(NamedTuple):
+    """The part of a view that outlasts learning, while the same classes are `shown`."""
+
+    shown: bytes
+    fitted: Weights | None
+    classes: list[str]
+    order: Ints
+    weights: Floats
+    biases: Floats
+
+
 class Model:
     def __init__(self, schema: Schema, scoring: Scoring = Scoring()) -> None:  # noqa: B008
         self.schema = schema
@@ -57,6 +68,7 @@ class Model:
         self.still = threading.RLock()
         self._busy = threading.RLock()
         self._view: View | None = None
+        self._outline: _Outline | None = None
 
     @classmethod
     def of(cls, contents: Contents, scoring: Scoring, weights: Weights | None = None) -> "Model":
@@ -156,12 +168,19 @@ class Model:
 
     def _current_view(self) -> View:
         if self._view is None:
-            classes, index = list(self.class_sizes()), self.tally.classes
-            terms, weights = self.scorer.terms(), self.scorer.textbook
-            base = terms.log_prior[0]
-            if self.weights and self.weights.channels:
-                weights = np.array(self.weights.channels)
-                base = base + [self.weights.biases.get(name, 0.0) for name in index]
-            order = np.array([index[name] for name in classes], np.int64)
-            self._view = View(classes, order, terms, weights, base, {})
+            terms, outline = self.scorer.terms(), self._outline
+            shown = terms.visible.tobytes()
+            if not outline or outline.shown != shown or outline.fitted is not self.weights:
+                outline = self._outline = self._outlined(shown)
+            base = terms.log_prior[0] + outline.biases
+            self._view = View(outline.classes, outline.order, terms, outline.weights, base, {})
         return self._view
+
+    def _outlined(self, shown: bytes) -> _Outline:
+        classes, index, fitted = list(self.class_sizes()), self.tally.classes, self.weights
+        weights, biases = self.scorer.textbook, np.zeros(len(index))
+        if fitted and fitted.channels:
+            weights = np.array(fitted.channels)
+            biases += [fitted.biases.get(name, 0.0) for name in index]
+        order = np.array([index[name] for name in classes], np.int64)
+        return _Outline(shown, fitted, classes, order, weights, biases)

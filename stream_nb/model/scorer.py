@@ -10,8 +10,8 @@ from stream_nb.features.batch import Features
 from stream_nb.features.featuriser import Family
 from stream_nb.features.hashing import FULL_MASK, HASH_BITS
 from stream_nb.jit import Flags, Floats, Ints
-from stream_nb.model import evidence, moments
-from stream_nb.model.evidence import BERNOULLI, BINARY, COMPLEMENT, MULTINOMIAL
+from stream_nb.model import evidence, moments, slopes
+from stream_nb.model.evidence import MULTINOMIAL
 from stream_nb.model.table import Counts
 from stream_nb.model.tally import Tally
 from stream_nb.settings import EVENT_MODELS, Scoring
@@ -19,6 +19,7 @@ from stream_nb.settings import EVENT_MODELS, Scoring
 SHARED_FROM = 30_000  # features that are worth a second core
 
 _NUMBER_FLOOR = -20.0  # when weighted, one wild number cannot outvote all other fields
+_NO_GAUSSIANS = np.empty((0, 0, 0, 3))
 _MEMO_LINES, _MEMO_VALUES = 8192, 1 << 20
 
 
@@ -63,7 +64,7 @@ class Scorer:
                 groups.append(len(textbook))
                 textbook.append(0.0)
         self._plan = np.array(plan, np.int64)
-        self._events, self._fields, firsts, _, _ = self._plan.T.copy()
+        _, self._fields, firsts, _, _ = self._plan.T.copy()
         self._gaussian = firsts[[f.name == number.FAMILIES[number.GAUSSIAN] for f in families]]
         self.textbook = np.array(textbook)
         self.channel_families = np.array(groups)  # equal where weights are pulled together
@@ -95,7 +96,7 @@ class Scorer:
         vocabulary = np.repeat(table.vocabulary[None], records, axis=0)
         evidence.take_out(
             table.store.lines, table.store.heap, *features.bags, held, documents, self._gains,
-            float(self._scoring.alpha), np.empty_like(features.bags.keys), totals, vocabulary,
+            float(self._scoring.alpha), np.empty(features.bags.bound(), np.int64), totals, vocabulary,
             absence,
         )  # fmt: skip
         described = None
@@ -117,7 +118,7 @@ class Scorer:
         evidence.weigh_features(
             store.lines, store.heap, *features.bags, features.present, held, terms.visible,
             self._plan, terms.families, self._gains, float(self._scoring.alpha), weights,
-            np.empty((4, len(features.bags.keys) + evidence.GROUPS), np.int64),
+            np.empty((4, features.bags.bound() + evidence.BLOCK_FEATURES), np.int64),
             np.zeros((min(records, evidence.BLOCK_RECORDS), len(weights))), *memo, out, known,
         )  # fmt: skip
         if self._numbers:
@@ -140,27 +141,16 @@ class Scorer:
         self, sizes: Ints, totals: Ints, vocabulary: Ints, absence: Floats | None,
         described: Floats | None,
     ) -> Terms:  # fmt: skip
-        alpha, event = self._scoring.alpha, self._scoring.event_model
-        visible = sizes[:, :, 0] > 0
-        log_prior = np.where(visible, 0.0, -np.inf)
-        if event != "complement":
-            log_prior += np.log(np.maximum(sizes[:, :, 0], 1))
-        occurrences, words = totals[..., 0].swapaxes(1, 2), vocabulary[:, :, None]
-        smoothing, events = alpha * np.maximum(words, 1), self._events[:, None]
-        families = np.zeros((*occurrences.shape[:2], 3, occurrences.shape[2]))
-        if event == "binary":
-            occurrences = np.where(events == BINARY, totals[..., 1].swapaxes(1, 2), occurrences)
-        slope = np.log(alpha / (occurrences + smoothing))
-        if event == "complement":
-            others = occurrences.sum(axis=2, keepdims=True) - occurrences
-            slope = np.where(events == COMPLEMENT, np.log(others + smoothing), slope)
-        elif event == "bernoulli":
-            documents = families[:, :, evidence.DOCUMENTS] = self._documents(sizes)
-            slope = np.where(events == BERNOULLI, -np.log1p(documents / alpha), slope)
-            unseen = words * np.log1p(-alpha / (documents + 2 * alpha))
-            families[:, :, evidence.ABSENCE] = unseen + absence  # type: ignore[operator]
-        families[:, :, evidence.SLOPE] = slope
-        gaussians = np.empty((0, 0, 0, 3))
+        models, classes, _ = sizes.shape
+        visible, log_prior = np.empty((models, classes), np.bool_), np.empty((models, classes))
+        families = np.zeros((models, len(self._plan), 3, classes))
+        slopes.derive(
+            sizes, totals, vocabulary, self._plan, float(self._scoring.alpha),
+            self._scoring.event_model != "complement", visible, log_prior, families,
+        )  # fmt: skip
+        if absence is not None:
+            families[:, :, evidence.ABSENCE] += absence
+        gaussians = _NO_GAUSSIANS
         if described is not None:
             described[..., 0] *= visible[:, None, :]
             gaussians = moments.gaussians(described)
