@@ -14,6 +14,8 @@ KINDS = ("text", "tokens", "image", "category", "number")
 EVENT_MODELS = ("multinomial", "bernoulli", "binary", "complement", "mixed")
 FORMATS = ("json", "msgpack", "text")
 WEIGHT, WAS = "_weight", "_was"
+ANSWER_FIELDS = {"label", "probability", "reason", "partition", "offset", "model", "top",
+                 "explanation"}  # fmt: skip
 
 
 class Field(NamedTuple):
@@ -185,8 +187,7 @@ class Answering:
             raise UsageError(f"top must be 0 or more, not {self.top}")
         if not 0 <= self.min_probability <= 1:
             raise UsageError(f"min probability must be from 0 to 1, not {self.min_probability}")
-        for name in {"label", "probability", "reason", "partition", "offset", "model", "top",
-                     "explanation"}.intersection(self.keep):  # fmt: skip
+        for name in ANSWER_FIELDS.intersection(self.keep):
             raise UsageError(f"cannot keep {name!r}: predictions have a field of that name")
 
 

@@ -3,12 +3,12 @@
 import contextlib
 import http.client as client
 import itertools
-import json
 import multiprocessing
 import socket
 import statistics
 import threading
 import time
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -16,7 +16,7 @@ import psutil
 from confluent_kafka import Consumer, Producer
 
 from scripts.benchmarks import cases
-from scripts.benchmarks.bench import cost_of, new_words, seconds_of, show
+from scripts.benchmarks.bench import cost_of, new_words, repeated, seconds_of, show
 from scripts.benchmarks.throughput import fill
 from tests.support.commands import eventually
 
@@ -82,6 +82,21 @@ def http(bench):
         )
 
 
+def http_kinds(bench):
+    """/predict of one record, and of as many as make a body of a megabyte."""
+    for case in cases.kinds(bench):
+        if bench.match not in case.name:
+            continue
+        many = list(repeated(case.test, 10**6 * 100 // len(msgspec.json.encode(case.test[:100]))))
+        with _service(bench, *case.arguments, case=case) as (_, port, _):
+            connection = client.HTTPConnection("127.0.0.1", port)
+            one, large = (
+                statistics.median(seconds_of(partial(_ask, connection, body)) for body in bodies)
+                for bodies in (case.test[:200], [many] * 9)
+            )
+        show(case.name, f"one in {one * 1000:.2f} ms; {len(many):,} at {len(many) / large:,.0f}/s")
+
+
 def idle(bench):
     with _service(bench) as (_, _, process):
         time.sleep(5)
@@ -107,10 +122,11 @@ def soak(bench):
 
 
 @contextlib.contextmanager
-def _service(bench, *options):
+def _service(bench, *options, case=None):
+    case = case or cases.words(bench, 0)
     with bench.site() as site:
-        fill(site, cases.words(bench, 0), "labeled", len(bench.words[0]))
-        site.produce("unlabeled", [{"id": 0, "text": "a"}])
+        fill(site, case, "labeled", len(case.train))
+        fill(site, case, "unlabeled", 1)
         port = _free_port()
         process = site.start("run", "--http", port, *options)
         eventually(lambda: site.partitions("predictions") and site.consume("predictions"))
@@ -176,8 +192,11 @@ def _paced(items, rate, seconds):
 
 
 def _ask(connection, body):
-    connection.request("POST", "/predict", json.dumps(body), {"Content-Type": "application/json"})
-    return msgspec.json.decode(connection.getresponse().read())
+    headers = {"Content-Type": "application/json"}
+    connection.request("POST", "/predict", msgspec.json.encode(body), headers)
+    response = connection.getresponse()
+    assert response.status == 200, response.read()
+    return msgspec.json.decode(response.read())
 
 
 def _free_port():

@@ -7,8 +7,8 @@ from typing import Any
 
 from stream_nb.cli.terminal import console, write
 from stream_nb.printable import printable
+from stream_nb.settings import ANSWER_FIELDS
 
-_OWN = ("label", "probability", "reason", "top", "partition", "offset", "model", "explanation")
 _WIDTH = 32
 
 
@@ -22,15 +22,14 @@ class Output:
         if not self._as_table:
             write(lines)
             return
-        for answer in map(json.loads, lines.splitlines()):
+        for line in lines.splitlines():
             if not self._headed:
                 self._headed = True
                 console().print(_row("input", "label", "probability"), style="bold")
-            shown = " ".join(str(value) for key, value in answer.items() if key not in _OWN)
-            chance = f"{answer['probability']:.4f}" if "probability" in answer else ""
-            others = (f"{name} {p:.4f}" for name, p in list(answer.get("top", {}).items()))
-            print(_row(shown, _verdict(answer), "  ".join([chance, *others])))
-            _show_explanation(answer)
+            try:
+                _show_answer(json.loads(line))
+            except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+                print(printable(line.decode(errors="replace")))  # anyone can write to a topic
         sys.stdout.flush()
 
     def write_rejections(self, rejections: Iterable[dict[str, str]]) -> None:
@@ -56,6 +55,14 @@ def show_reasoning(answer: dict[str, Any], sizes: dict[str, int]) -> None:
         console().print(table)
     _show_explanation(answer)
     console().print(f"answer: {printable(answer['label'] or answer['reason'])}", style="bold")
+
+
+def _show_answer(answer: dict[str, Any]) -> None:
+    shown = " ".join(str(value) for key, value in answer.items() if key not in ANSWER_FIELDS)
+    chance = f"{answer['probability']:.4f}" if "probability" in answer else ""
+    others = (f"{name} {p:.4f}" for name, p in answer.get("top", {}).items())
+    print(_row(shown, _verdict(answer), "  ".join([chance, *others])))
+    _show_explanation(answer)
 
 
 def _verdict(answer: dict[str, Any]) -> str:

@@ -96,8 +96,8 @@ class Scorer:
         vocabulary = np.repeat(table.vocabulary[None], records, axis=0)
         evidence.take_out(
             table.store.lines, table.store.heap, *features.bags, held, documents, self._gains,
-            float(self._scoring.alpha), np.empty(features.bags.bound(), np.int64), totals, vocabulary,
-            absence,
+            float(self._scoring.alpha), np.empty(features.bags.bound(), np.int64), totals,
+            vocabulary, absence,
         )  # fmt: skip
         described = None
         if self._numbers:

@@ -185,8 +185,10 @@ def _add_bags(
     first = last = 0
     for row in range(len(classes)):
         label, weight = classes[row] + 0, weights[row]
+        if not weight:
+            continue
         sums = totals[label]
-        for at in range(max(starts[row], resume), starts[row + 1] if weight else 0):
+        for at in range(max(starts[row], resume), starts[row + 1]):
             if rarely(at >= last):
                 first, last = at, min(at + len(entries), starts[-1])
                 guess(lines, heap, keys, first, last, entries)

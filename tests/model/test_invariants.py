@@ -124,3 +124,21 @@ def test_a_large_batch_scores_exactly_as_its_records_do_alone():
         model.learn_many(words, [word[0] if rng.random() < 0.7 else word[1] for word in words])
         together = model.predict_proba_many(words)
         assert together[::97] == [model.predict_proba_one(word) for word in words[::97]]
+
+
+@pytest.mark.parametrize("event_model", EVENT_MODELS)
+def test_a_model_that_has_scored_follows_new_counts_classes_and_weights(event_model):
+    labels, asked = "abcdefghijkl", random_records(40, seed=9)
+    model, learned = trained([], event_model=event_model), []
+    first = random_records(900, 1, labels[:9])
+    gone = retracted([record for record in first if record["label"] == "a"])
+    for records in first, random_records(300, 2, labels[1:9]), gone, random_records(300, 3, labels):
+        teach(model, records)
+        learned += records
+        fresh = trained(learned, event_model=event_model)
+        fresh.weights = model.weights
+        assert_allclose(probabilities(model, asked), probabilities(fresh, asked), atol=1e-9)
+        fresh = trained(learned, event_model=event_model)
+        for each in model, fresh:
+            each.reweigh()
+        assert_allclose(probabilities(model, asked), probabilities(fresh, asked), atol=1e-6)

@@ -48,3 +48,37 @@ def test_the_table_equals_a_dict_as_it_grows(features, classes):
     assert_holds(copy, reference, classes)
     assert table.has(keys[weights != 0]).all()
     assert not table.has(keys + features).any()
+
+
+def add_once(table, keys):
+    table.add(Bags.singles(keys), np.zeros(len(keys), np.int32), np.ones(len(keys), np.int64))
+
+
+def tags_of(keys):
+    """The part of a key's hash that the index keeps."""
+    return (keys.view(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) | np.uint64(1)
+
+
+def test_features_that_the_index_cannot_tell_apart_keep_their_own_counts():
+    keys = np.random.default_rng(0).integers(1 << HASH_BITS, 2 << HASH_BITS, 500_000)
+    keys = keys[np.argsort(tags_of(keys))]
+    twins = np.flatnonzero(np.diff(tags_of(keys)) == 0)
+    assert len(twins) > 20
+    first, second, table = keys[twins], keys[twins + 1], Table(FAMILIES)
+    table.widen(1)
+    add_once(table, first)
+    assert not table.has(second).any()
+    add_once(table, second)
+    add_once(table, second)
+    assert table.has(np.concatenate([first, second])).all()
+    expected = {(key, 0): [n, n] for n, some in enumerate((first, second), 1) for key in some}
+    assert_holds(table, expected, 1)
+
+
+def test_features_that_crowd_the_last_line_of_the_index_are_all_found():
+    keys, table = (1 << HASH_BITS) + np.arange(5000), Table(FAMILIES)
+    last_line = len(table.store.lines) - 8
+    crowd = keys[tags_of(keys) & np.uint64(last_line) == last_line][:100]
+    table.widen(1)
+    add_once(table, crowd[:50])
+    assert table.has(crowd).tolist() == [True] * 50 + [False] * 50

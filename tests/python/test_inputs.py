@@ -11,8 +11,9 @@ import pytest
 from PIL import Image
 
 from stream_nb import NaiveBayes
-from stream_nb.classifier import learner
+from stream_nb.classifier import encoding, learner
 from stream_nb.errors import InputError
+from stream_nb.features import cells
 from stream_nb.settings import KINDS, Schema
 from tests.model.helpers import SCHEMAS, png, random_records, trained
 
@@ -178,3 +179,45 @@ def test_predicting_names_a_bad_record_past_the_first_slice():
     model = taught(list(map(str, range(200))), range(200))
     with pytest.raises(InputError, match=r"^record 11000: "):
         model.predict_many(["1"] * 11_000 + [None])
+
+
+def test_zero_bytes_and_other_types_among_strings_count_as_json_does():
+    values = ["\0", "", "a\0\0b", "苹\0", "c"]
+    for last in "d", None, 7, np.str_("e"):
+        records = [{"t": t, "c": c, "label": f"{c}\0y"} for t in values for c in (*values, last)]
+        model = taught(records, text="t", category="c")
+        assert model.digest() == trained(records, Schema.of(text="t", category="c")).digest()
+
+
+def test_floats_count_exactly_as_their_json_does():
+    values = [0.1, -0.0, 5e-324, 1e75, 2**53 + 1, -(10**70), None, float("nan"), np.float64(1 / 3)]
+    records = [{"a": a, "b": b, "t": "", "label": "y"} for a in values for b in values]
+    expected = trained(records, Schema.of(number=["a", "b"], text="t")).digest()
+    assert taught(records, number=["a", "b"], text="t").digest() == expected
+
+
+@pytest.mark.parametrize("value", [float("inf"), 1e76, 10**400, True])
+def test_what_is_no_number_is_refused_among_floats(value):
+    with pytest.raises(InputError, match="record 1: field 'n' is not a number"):
+        taught([{"n": 0.5}, {"n": value}], ["a", "b"], number="n")
+
+
+def test_long_records_are_read_a_few_at_a_time_and_keep_their_labels_and_places(monkeypatch):
+    monkeypatch.setattr(encoding, "SLICE_BYTES", 300)
+    monkeypatch.setattr(encoding, "_PART_BYTES", 1000)
+    records = random_records(400)
+    for at, record in enumerate(records):
+        record["label"] = at // 90
+    model = taught(records, **ALL)
+    assert model.digest() == trained(records, SCHEMAS["all"]).digest()
+    assert list(model.classes) == [0, 1, 2, 3, 4]
+    records[333]["number"] = "many"
+    for call in model.learn_many, model.predict_many:
+        with pytest.raises(InputError, match="record 333: field 'number'"):
+            call(records)
+
+
+def test_a_string_past_the_reach_of_spans_is_refused(monkeypatch):
+    monkeypatch.setattr(cells, "_MOST_BYTES", 1 << 20)
+    with pytest.raises(InputError, match="record 2: the record is larger"):
+        taught(["a", "b", "c" * (2 << 20), "d"], list("wxyz"))

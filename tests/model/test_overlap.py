@@ -1,0 +1,42 @@
+import threading
+
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from stream_nb.overlap import consume_behind
+from tests.model.helpers import random_records, trained
+
+
+@pytest.mark.parametrize("failing", [0, 1, 5, 19])
+def test_nothing_is_consumed_after_a_failure(failing):
+    consumed, threads = [], threading.active_count()
+
+    def consume(item):
+        if item == failing:
+            raise KeyError(item)
+        consumed.append(item)
+
+    with pytest.raises(KeyError):
+        consume_behind(range(20), consume)
+    assert consumed == list(range(failing))
+    assert threading.active_count() == threads
+
+
+def test_all_that_was_made_before_a_failure_is_consumed():
+    def items():
+        yield from range(10)
+        raise KeyError
+
+    consumed = []
+    with pytest.raises(KeyError):
+        consume_behind(items(), consumed.append)
+    assert consumed == list(range(10))
+
+
+def test_a_fit_leaves_the_callers_blas_threads_as_they_were():
+    model = trained(random_records(200))
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        model.reweigh()
+        assert model.weights.channels
+        assert threadpool_info() == before
