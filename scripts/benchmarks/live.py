@@ -83,11 +83,12 @@ def http(bench):
 
 
 def http_kinds(bench):
-    """/predict of one record, and of as many as make a body of a megabyte."""
+    """/predict of one record, and of a megabyte of them, or the 10,000 that a call may hold."""
     for case in cases.kinds(bench):
         if bench.match not in case.name:
             continue
-        many = list(repeated(case.test, 10**6 * 100 // len(msgspec.json.encode(case.test[:100]))))
+        fitting = 10**6 * 100 // len(msgspec.json.encode(case.test[:100]))
+        many = list(repeated(case.test, min(fitting, 10_000)))
         with _service(bench, *case.arguments, case=case) as (_, port, _):
             connection = client.HTTPConnection("127.0.0.1", port)
             one, large = (
