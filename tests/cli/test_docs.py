@@ -15,8 +15,10 @@ PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
 
 def test_the_words_tutorial_shows_what_a_person_sees(tmp_path):
     page = "docs/tutorial-words.md"
+    # The README leaves a snapshot of other fields in the folder.
+    shell("printf 'rice\\tfood\\n' | stream-nb train -", tmp_path)
     shell("\n".join(blocks(page, "sh")), tmp_path)
-    models = "stream-nb.msgpack", "days.msgpack"
+    models = "types.msgpack", "days.msgpack"
     for model, shown in zip(models, blocks(page, "console"), strict=True):
         typed = re.findall(r"^> (.*)", shown, re.MULTILINE)
         assert shown in plain(on_terminal("predict", "--model", model, cwd=tmp_path, typed=typed))
