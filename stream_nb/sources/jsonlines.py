@@ -24,9 +24,10 @@ def opens(file: TextFile) -> bool:
 def read(file: TextFile, reading: Reading) -> Iterator[Rows]:
     opening = file.head[0].strip()
     if opening.startswith("[") or opening == "{":
+        program = "." if opening == "{" else "'.[]'"
         raise InputError(
             f"{file.prefix}{next(file).first}: this is a JSON array or indented JSON, but JSON "
-            "Lines has one whole object on each line; `jq -c` converts it"
+            f"Lines has one whole object on each line; `jq -c {program}` converts it"
         )
     label = reading.path_label(file.path)
     for block in file:

@@ -64,6 +64,15 @@ def test_other_fields_than_the_snapshots_are_wrong_usage(command):
     assert "--text text" in command("train", "words.csv", "--category", "text", status=2).stderr
 
 
+@pytest.mark.parametrize(
+    ("document", "advice"),
+    [([{"text": "rice"}], "`jq -c '.[]'`"), ({"text": "rice"}, "`jq -c .`")],
+)
+def test_whole_json_is_told_a_conversion_that_suits_it(command, tmp_path, document, advice):
+    (tmp_path / "whole.json").write_text(json.dumps(document, indent=2))
+    assert advice in command("train", "whole.json", status=1).stderr
+
+
 def test_a_foreign_file_is_not_overwritten(command, tmp_path):
     failure = command("train", "words.csv", "--model", "words.csv", status=1)
     assert "not a stream-nb snapshot" in failure.stderr
