@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from stream_nb import sources
 from stream_nb.cli import terminal
-from stream_nb.errors import InputError
+from stream_nb.errors import InputError, UsageError
 from stream_nb.settings import Choices, Rules, Schema
 from stream_nb.snapshot import Snapshot
 from stream_nb.sources import Reading, Rows
@@ -14,7 +14,14 @@ from stream_nb.sources import Reading, Rows
 def settle(choices: Choices, stored: Snapshot | None, names: Sequence[str]) -> tuple[Schema, Rules]:
     """Options given, else the snapshot's, else defaults that suit the sources."""
     if stored:
-        return choices.schema(stored.contents.schema), choices.rules(stored.rules)
+        schema = choices.schema(stored.contents.schema)
+        if not (choices.fields or schema.named("image")):
+            for name in filter(sources.holds_images, names):
+                raise UsageError(
+                    f"{name} is read as images, but the snapshot was made with {schema}: "
+                    "give images their own --name or --model"
+                )
+        return schema, choices.rules(stored.rules)
     images = bool(names) and all(map(sources.holds_images, names))
     return choices.schema(Schema.of(image="image") if images else None), choices.rules()
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from PIL import Image
 
 from stream_nb.cli import cli
 from tests.cli.terminal import on_terminal, plain
@@ -71,6 +72,17 @@ def test_other_fields_than_the_snapshots_are_wrong_usage(command):
 def test_whole_json_is_told_a_conversion_that_suits_it(command, tmp_path, document, advice):
     (tmp_path / "whole.json").write_text(json.dumps(document, indent=2))
     assert advice in command("train", "whole.json", status=1).stderr
+
+
+def test_photos_beside_a_snapshot_of_words_are_told_the_way_out(command, tmp_path):
+    for label in "red", "blue":
+        (tmp_path / "photos" / label).mkdir(parents=True)
+        Image.new("RGB", (8, 8), label).save(tmp_path / "photos" / label / "a.png")
+    command("train", "words.csv")
+    assert "their own --name or --model" in command("train", "photos", status=2).stderr
+    for _ in range(2):
+        command("train", "photos", "--name", "photos")
+    assert facts(command, "--name", "photos")["classes"] == {"blue": 2, "red": 2}
 
 
 def test_a_foreign_file_is_not_overwritten(command, tmp_path):
