@@ -1,5 +1,6 @@
 """The `stream-nb` command. Commands import what they need when they run, so help is quick."""
 
+import difflib
 import importlib
 import io
 import os
@@ -31,6 +32,15 @@ class _Commands(click.Group):
             if isinstance(parameter, click.Option):
                 parameter.envvar = "STREAM_NB_" + parameter.opts[0][2:].upper().replace("-", "_")
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        # Click suggests only commands that are already loaded, and none of these is.
+        if args[0] not in _MODULES and not ctx.resilient_parsing:
+            for meant in difflib.get_close_matches(args[0], _MODULES, n=1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {meant!r}?")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
         try:

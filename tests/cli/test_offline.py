@@ -85,6 +85,11 @@ def test_photos_beside_a_snapshot_of_words_are_told_the_way_out(command, tmp_pat
     assert facts(command, "--name", "photos")["classes"] == {"blue": 2, "red": 2}
 
 
+def test_a_mistyped_command_gets_a_suggestion(command):
+    assert "Did you mean 'train'?" in command("trian", "words.csv", status=2).stderr
+    assert "Did you mean" not in command("xyz", status=2).stderr
+
+
 def test_a_foreign_file_is_not_overwritten(command, tmp_path):
     failure = command("train", "words.csv", "--model", "words.csv", status=1)
     assert "not a stream-nb snapshot" in failure.stderr
