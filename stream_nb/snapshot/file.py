@@ -18,7 +18,7 @@ def load(path: Path) -> Snapshot:
         return layout.decode(path.read_bytes())
     except FileNotFoundError:
         raise SnapshotError(
-            f"there is no snapshot at {path}: make one with train or run, or give --model"
+            f"there is no snapshot at {path}: check the path, or make one with train or run"
         ) from None
     except OSError as error:
         raise SnapshotError(f"cannot read {path}: {error.strerror}") from error

@@ -28,7 +28,8 @@ def test_event_models_are_compared_on_a_fifth_of_the_pictures(folder):
 
 
 def test_each_picture_is_answered_through_kafka(folder, bootstrap, name):
-    printed = shell(STREAM, folder, STREAM_NB_BOOTSTRAP=bootstrap, STREAM_NB_NAME=name)
+    commands = STREAM.replace("--name land", f"--name {name}")
+    printed = shell(commands, folder, STREAM_NB_BOOTSTRAP=bootstrap)
     answers = [json.loads(line) for line in printed.splitlines()]
     assert len(answers) == len({answer["id"] for answer in answers}) == 100
     assert sum(answer["label"] in answer["id"] for answer in answers) >= 95
