@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 
@@ -36,11 +36,12 @@ def consume_behind(items: Iterable[Item], consume: Callable[[Item], object]) -> 
     with ThreadPoolExecutor(1, "behind") as worker:
         try:
             for item in chain((opening.pop(0) for _ in range(2)), rest):
-                pending.append(worker.submit(step, item, pending[-1] if pending else None))
+                pending.append(_submit(worker, step, item, pending[-1] if pending else None))
                 if len(pending) > _WAITING:
                     pending.popleft().result()
         finally:
-            pending[-1].result()
+            if pending:
+                pending[-1].result()
 
 
 def in_halves(size: int, work: Callable[[slice], Item], worthwhile: bool) -> list[Item]:
@@ -48,5 +49,16 @@ def in_halves(size: int, work: Callable[[slice], Item], worthwhile: bool) -> lis
     if not worthwhile or size < 2:
         return [work(slice(0, size))]
     with ThreadPoolExecutor(1, "half") as worker:
-        second = worker.submit(work, slice(size // 2, size))
+        second = _submit(worker, work, slice(size // 2, size))
         return [work(slice(0, size // 2)), second.result()]
+
+
+def _submit(worker: ThreadPoolExecutor, work: Callable[..., Item], *args: Any) -> Future[Item]:
+    """Work here if no thread can be had: at the system's limit, or once Python is exiting."""
+    try:
+        return worker.submit(work, *args)
+    except RuntimeError:
+        worker.shutdown()  # the work may be queued, and no later thread must find it there
+    done: Future[Item] = Future()
+    done.set_result(work(*args))
+    return done

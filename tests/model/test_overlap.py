@@ -3,7 +3,7 @@ import threading
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from stream_nb.overlap import consume_behind
+from stream_nb.overlap import consume_behind, in_halves
 from tests.model.helpers import random_records, trained
 
 
@@ -40,3 +40,19 @@ def test_a_fit_leaves_the_callers_blas_threads_as_they_were():
         model.reweigh()
         assert model.weights.channels
         assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("refusals", [1, 100])
+def test_work_is_done_once_and_in_order_when_no_thread_will_start(refusals, monkeypatch):
+    start, refused = threading.Thread.start, iter(range(refusals))
+
+    def refusing(thread):
+        if next(refused, None) is not None:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", refusing)
+    consumed = []
+    consume_behind(range(20), consumed.append)
+    assert consumed == list(range(20))
+    assert in_halves(5, lambda rows: "abcde"[rows], True) == ["ab", "cde"]

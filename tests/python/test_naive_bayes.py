@@ -91,6 +91,17 @@ def test_threads_can_share_a_model():
     assert model.digest() == trained(RECORDS * 5).digest()
 
 
+def test_a_large_model_is_saved_and_predicts_while_python_exits(path):
+    program = f"""
+import atexit, stream_nb
+model, texts = stream_nb.NaiveBayes(), [f"{{n}} is {{n % 3}}" for n in range(9000)]
+model.learn_many(texts, [n % 3 for n in range(9000)])
+atexit.register(lambda: print(model.save({str(path)!r}), model.predict_many(texts)[-3:]))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "None [0, 1, 2]\n"
+    assert NaiveBayes.load(path).records == 9000
+
+
 def test_top_and_min_probability_shape_the_answers():
     model = taught(["a x", "b x", "c x"], list("abc"), top=2, min_probability=0.6)
     assert model.predict_many(["a", "x"]) == ["a", None]
