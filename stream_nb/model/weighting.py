@@ -1,6 +1,7 @@
 """Self-weighting: how far to trust each channel of evidence, fitted by leave-one-out log loss."""
 
 import functools
+import os
 import threading
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ _TO_TEXTBOOK, _TO_KIND, _TO_FAMILY, _TO_NO_BIAS = 2.0, 0.5, 3.0, 1.0
 
 _pools: Any = functools.cache(ThreadpoolController)
 _limiting = threading.Lock()  # the limit is the process's, and must be put back in order
+# A thread that was fitting does not live on in a forked child, and so would never let go.
+os.register_at_fork(after_in_child=lambda: _limiting.release() if _limiting.locked() else None)
 
 
 class Weights(NamedTuple):

@@ -1,8 +1,10 @@
+import multiprocessing
 import threading
 
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
+from stream_nb.model import weighting
 from stream_nb.overlap import consume_behind, in_halves
 from tests.model.helpers import random_records, trained
 
@@ -56,3 +58,14 @@ def test_work_is_done_once_and_in_order_when_no_thread_will_start(refusals, monk
     consume_behind(range(20), consumed.append)
     assert consumed == list(range(20))
     assert in_halves(5, lambda rows: "abcde"[rows], True) == ["ab", "cde"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_that_is_forked_during_a_fit_can_fit():
+    model = trained(random_records(200))
+    with weighting._limiting:
+        child = multiprocessing.get_context("fork").Process(target=model.reweigh)
+        child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0
