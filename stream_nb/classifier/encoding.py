@@ -42,12 +42,12 @@ _json = msgspec.json.Encoder(enc_hook=_nested, decimal_format="number")
 
 
 class _Json:
-    """Some columns as JSON Lines, and back as cells."""
+    """Some columns as JSON Lines, and back as cells. msgspec refuses some fields' own names."""
 
-    def __init__(self, names: tuple[str, ...]) -> None:
+    def __init__(self, columns: int) -> None:
+        names = [f"c{at}" for at in range(columns)]
         self.parse = Parser(names, "json", (), False)
-        fields = {f"column{at}": name for at, name in enumerate(names)}
-        self._row = msgspec.defstruct("Row", fields, rename=fields, gc=False)
+        self._row = msgspec.defstruct("Row", names, gc=False)
 
     def lines(self, columns: Iterable[list[Any]]) -> Values:
         return Values.of_lines(_json.encode_lines(map(self._row, *columns)))
@@ -84,7 +84,7 @@ class Encoder:
         except TypeError:
             strings, floats, others = self._sorted(columns, part.first, trusting=False)
         if others:
-            json = _json_for(tuple(self._columns[at] for at in others))
+            json = _json_for(len(others))
             lines = json.lines(others.values())
         if floats:
             table = np.array([np.fromiter(each, np.float64) for each in floats.values()])

@@ -221,3 +221,11 @@ def test_a_string_past_the_reach_of_spans_is_refused(monkeypatch):
     monkeypatch.setattr(cells, "_MOST_BYTES", 1 << 20)
     with pytest.raises(InputError, match="record 2: the record is larger"):
         taught(["a", "b", "c" * (2 << 20), "d"], list("wxyz"))
+
+
+@pytest.mark.parametrize("name", ['size "in"', "a\\b", "two\nlines"])
+def test_a_field_may_have_any_name(name):
+    model = NaiveBayes(category=name, label=name * 2)
+    for value in "x", 3:
+        model.learn_one({name: value}, 1)
+    assert model.digest() == taught(["x", "3"], ["1", "1"], category=name).digest()
