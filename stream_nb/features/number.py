@@ -24,22 +24,27 @@ _decode = msgspec.json.Decoder(list[float]).decode
 def parse(cells: Cells, columns: range, problem: int = problems.NOT_NUMBER) -> Floats:
     """[record, column], NaN where missing. Records with anything but a number are rejected."""
     spans = cells.spans[columns.start : columns.stop].reshape(-1, 3)
-    listed, plain = np.empty(len(cells.data) + len(spans) + 2, np.uint8), np.empty(len(spans), bool)
-    values, written = np.full(len(spans), np.nan), np.empty(len(spans), bool)
-    size = _list(cells.data, spans, values.view(np.uint8), written, listed, plain)
-    try:
-        values[plain] = _decode(listed[:size].data)
-    except msgspec.DecodeError:  # spelled as JSON does not, such as .5 or 007
-        plain[:] = False
-    for at in np.flatnonzero(written & ~plain).tolist():
-        values[at] = _spelled(cells.data[spans[at, 1] : spans[at, 2]].tobytes())
-    table = values.reshape(len(columns), -1)
+    table = read(cells.data, spans).reshape(len(columns), -1)
     bad = np.abs(table) > limits.NUMBER
     for index in np.flatnonzero(bad.any(axis=1)).tolist():
         cells.reject(bad[index], problem, columns[index])
     table[bad] = np.nan
     table += 0.0  # turns -0.0 into 0.0
     return table.T.copy()
+
+
+def read(data: Bytes, spans: Int32s) -> Floats:
+    """A value for each span: NaN where missing, and infinite for anything but a number."""
+    listed, plain = np.empty(len(data) + len(spans) + 2, np.uint8), np.empty(len(spans), bool)
+    values, written = np.full(len(spans), np.nan), np.empty(len(spans), bool)
+    size = _list(data, spans, values.view(np.uint8), written, listed, plain)
+    try:
+        values[plain] = _decode(listed[:size].data)
+    except msgspec.DecodeError:  # spelled as JSON does not, such as .5 or 007
+        plain[:] = False
+    for at in np.flatnonzero(written & ~plain).tolist():
+        values[at] = _spelled(data[spans[at, 1] : spans[at, 2]].tobytes())
+    return values
 
 
 def as_cells(table: Floats) -> Cells:

@@ -22,11 +22,10 @@ def featurise(cells: Cells, column: int, family: int, mask: int, glossary: Gloss
     words, amounts = np.empty((2, len(bags.keys), 3), np.int32)
     seen = np.zeros(1 << longest_map.bit_length(), np.int32)
     _split(cells.data, spans, cells.problems, column, seen, text, words, amounts, *bags[:2])
-    count, repeats = bags.starts[-1], np.empty(0)
+    repeats = np.empty(0)
     if longest_map:
-        given = Cells(cells.data, amounts[None, :count], np.zeros(count, np.int32))
-        repeats = number.parse(given, range(1))[:, 0]
-        repeats[given.problems != 0] = -1
+        repeats = number.read(cells.data, amounts[: bags.starts[-1]])
+        repeats[np.isinf(repeats)] = -1
     _count(repeats, family, mask, cells.problems, column, words, *bags)
     if glossary is not None:
         keys = bags.trimmed().keys.tolist()

@@ -85,3 +85,10 @@ def test_tokens_are_counted_or_rejected_as_json_reads_them(seed):
             assert not cells.problems[row], field
             found = zip(map(glossary.get, keys[own].tolist()), counts[own].tolist(), strict=True)
             assert sorted(found) == sorted(wanted.items()), field
+
+
+def test_a_count_past_the_limit_of_numbers_is_too_many_tokens():
+    records = Values.of([b'{"t": {"a": %b}}' % count for count in (b"1e80", b"-1e80", b"1e999")])
+    cells = Parser(["t"], "json", (), False)(records)
+    Featuriser(Schema.of(tokens="t"))(cells)
+    assert cells.problems.tolist() == [problems.TOO_MANY_TOKENS, *[problems.BAD_TOKENS] * 2]
