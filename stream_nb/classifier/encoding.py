@@ -58,7 +58,7 @@ _json_for = functools.lru_cache(32)(_Json)
 
 class Encoder:
     def __init__(self, schema: Schema, columns: Sequence[str]) -> None:
-        self._columns = columns
+        self._columns, self._fields = columns, set(schema.names)
         self._images, self._numbers = schema.named("image"), set(schema.named("number"))
 
     def __call__(self, given: Columns) -> Iterator[tuple[slice, Cells]]:
@@ -115,7 +115,11 @@ class Encoder:
             elif name in self._numbers and _are_floats(values, types):
                 floats[at] = values
             else:
-                columns[at] = others[at] = self._plain(name, values, types, first)
+                values = self._plain(name, values, types, first)
+                if name not in self._fields and not types <= {int, bool}:
+                    # To Python, and so to a dict of probabilities, -0.0 is the label 0.0.
+                    values = [each + 0.0 if isinstance(each, float) else each for each in values]
+                columns[at] = others[at] = values
         return Strings.of(strings), floats, others
 
     def _plain(self, name: str, values: list[Any], types: set[type], first: int) -> list[Any]:

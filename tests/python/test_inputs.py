@@ -229,3 +229,12 @@ def test_a_field_may_have_any_name(name):
     for value in "x", 3:
         model.learn_one({name: value}, 1)
     assert model.digest() == taught(["x", "3"], ["1", "1"], category=name).digest()
+
+
+@pytest.mark.parametrize("container", [np.array, list, np.ndarray.tolist])
+def test_a_label_rounded_to_minus_zero_is_zero(container):
+    model = NaiveBayes()
+    model.learn_many(["a", "b", "c"], container(np.round([-0.2, 0.2, 0.9])))
+    model.learn_one("d", -0.0)
+    model.learn_one({"text": "b", "_was": -0.0}, 1.0)
+    assert model.classes == {0: 2, 1: 2}
