@@ -38,6 +38,9 @@ def consume_behind(items: Iterable[Item], consume: Callable[[Item], object]) -> 
             for item in chain((opening.pop(0) for _ in range(2)), rest):
                 pending.append(_submit(worker, step, item, pending[-1] if pending else None))
                 if len(pending) > _WAITING:
+                    if not pending[0].done():
+                        # To wake after each item would take the GIL just as the next needs it.
+                        pending[-2].result()
                     pending.popleft().result()
         finally:
             if pending:
