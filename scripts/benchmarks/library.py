@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 from river import naive_bayes
 from vowpalwabbit import Workspace
 
@@ -11,6 +12,7 @@ from scripts.benchmarks.bench import compare, repeated, seconds_of
 from scripts.benchmarks.peers import Pipeline
 from stream_nb import NaiveBayes
 
+_ROUNDS = 7  # beside Vowpal Wabbit, whose speed can double from one run to the next
 _TOKEN = re.compile(r"[\u4e00-\u9fff]|\w+|[^\w\s]")
 
 
@@ -61,14 +63,22 @@ def _many(bench, name, train, test):
     _write(learned, ((index[y], x) for x, y in train))
     _write(asked, (("", x) for x in test))
     _load_kernels(NaiveBayes(), texts, labels)
-    model = NaiveBayes()
-    ours = seconds_of(lambda: (model.learn_many(texts, labels), model.reweigh()))
-    theirs = _vowpal(f"-d {learned} --oaa {len(index)} --ngram 3 -b 22 -f {saved}")
-    compare(f"learn_many {name}, Vowpal Wabbit", len(train) / ours, len(train) / theirs)
-    ours = seconds_of(lambda: model.predict_many(test))
-    theirs = _vowpal(f"-d {asked} -t -i {saved} -p {asked}.out")
+
+    def one_round():
+        model = NaiveBayes()
+        return (
+            seconds_of(lambda: (model.learn_many(texts, labels), model.reweigh())),
+            _vowpal(f"-d {learned} --oaa {len(index)} --ngram 3 -b 22 -f {saved}"),
+            seconds_of(lambda: model.predict_many(test)),
+            _vowpal(f"-d {asked} -t -i {saved} -p {asked}.out"),
+        )
+
+    seconds = np.array([one_round() for _ in range(_ROUNDS)]).T.reshape(2, 2, -1)
     assert len(Path(f"{asked}.out").read_text().splitlines()) == len(test)
-    compare(f"predict_many {name}, Vowpal Wabbit", len(test) / ours, len(test) / theirs)
+    for step, (ours, theirs) in zip(("learn", "predict"), len(test) / seconds, strict=True):
+        ratios = ours / theirs
+        note = f"first round {ratios[0]:.1f}x; {min(ratios):.1f}x to {max(ratios):.1f}x"
+        compare(f"{step}_many {name}, Vowpal Wabbit", np.median(ours), np.median(theirs), note)
 
 
 def _write(path, examples):
