@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -107,7 +108,12 @@ def _fonts_for(text: str) -> list[str]:
     """Installed font families that between them can draw the text."""
     from matplotlib import font_manager
 
-    regular = (font for font in font_manager.fontManager.ttflist if font.weight == 400)
+    # matplotlib lists fonts once and keeps the list on disk, so it misses any installed since.
+    manager = font_manager.fontManager
+    for path in set(font_manager.findSystemFonts()) - {font.fname for font in manager.ttflist}:
+        with suppress(Exception):  # as matplotlib does with fonts that it cannot read
+            manager.addfont(path)
+    regular = (font for font in manager.ttflist if font.weight == 400)
     installed = sorted(
         (font for font in regular if "Last Resort" not in font.name),  # it draws only boxes
         key=lambda font: (font.name != _DEFAULT_FONT, "Sans" not in font.name, font.name),

@@ -48,17 +48,26 @@ def test_dollars_in_labels_start_no_formula(tmp_path):
     assert all(f"<!-- {label} -->" in svg for label in labels)
 
 
-def test_chinese_labels_are_drawn_with_a_font_that_has_them(tmp_path, caplog):
-    if not any("CJK" in font.name for font in font_manager.fontManager.ttflist):
+@pytest.fixture
+def stale_fonts(monkeypatch):
+    """matplotlib's list of fonts, as if made before any other was installed."""
+    fonts = [font for font in font_manager.fontManager.ttflist if font.name == "DejaVu Sans"]
+    monkeypatch.setattr(font_manager.fontManager, "ttflist", fonts)
+
+
+def test_chinese_labels_are_drawn_with_a_font_that_has_them(tmp_path, caplog, stale_fonts):
+    if not any("CJK" in path for path in font_manager.findSystemFonts()):
         pytest.skip("no Noto CJK font is installed")
     plots.save(evaluated(noisy(200, ("食物", "地名")), curve=True), tmp_path / "plot.svg")
     assert "CJK" in (tmp_path / "plot.svg").read_text()
     assert "no installed font" not in caplog.text
 
 
-def test_a_label_that_no_font_has_gets_one_warning_and_a_plot(tmp_path, caplog, monkeypatch):
-    fonts = [font for font in font_manager.fontManager.ttflist if font.name == "DejaVu Sans"]
-    monkeypatch.setattr(font_manager.fontManager, "ttflist", fonts)
+def test_a_label_that_no_font_has_gets_one_warning_and_a_plot(
+    tmp_path, caplog, monkeypatch, stale_fonts
+):
+    (tmp_path / "broken.ttf").write_text("not a font")
+    monkeypatch.setattr(font_manager, "findSystemFonts", lambda: [str(tmp_path / "broken.ttf")])
     plots.save(evaluated(noisy(200, ("食物", "地名")), curve=True), tmp_path / "plot.png")
     assert Image.open(tmp_path / "plot.png").width > 1000
     assert caplog.text.count("no installed font") == 1
