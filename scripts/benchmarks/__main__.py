@@ -15,7 +15,8 @@ SUITES = {
     "latency": "live.latency", "http": "live.http", "idle": "live.idle", "soak": "live.soak",
     "python": "library.beside_peers", "kinds": "library.kinds", "snapshot": "size.snapshot",
     "hash-bits": "size.hash_bits", "start": "commands.start", "sources": "commands.sources",
-    "http-kinds": "live.http_kinds", "accuracy": "accuracy.main",
+    "http-kinds": "live.http_kinds", "weighting": "throughput.weighting",
+    "accuracy": "accuracy.main",
 }  # fmt: skip
 
 

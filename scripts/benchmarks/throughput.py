@@ -28,6 +28,21 @@ def wide(bench):
                 compare(f"{name} {case.name}", ours, theirs, f"{megabytes:.0f} MB")
 
 
+def weighting(bench):
+    """What self-weighting costs: alternating runs on fresh models, start-up included."""
+    case = cases.words(bench, bench.sized(3_000_000))
+    with bench.site() as site:
+        for step, role in ("learn", "labeled"), ("score", "unlabeled"):
+            fill(site, case, role, case.records)
+            seconds = {"auto": [], "off": []}
+            for turn, mode in enumerate([*seconds] * 7):
+                own = "--model", f"{turn}.msgpack", "--group", site.topic(f"{step}-{turn}")
+                arguments = "run", "--until-idle", "--weighting", mode, *own
+                seconds[mode].append(cost_of(lambda a=arguments: site.start(*a)).seconds)
+            on, off = map(statistics.median, seconds.values())
+            show(f"{step}, weighting on and off", f"{on:.2f} s; {off:.2f} s ({on / off - 1:+.1%})")
+
+
 def replay(bench):
     count = bench.sized(30_000_000)
     with bench.site() as site:
