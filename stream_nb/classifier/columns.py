@@ -30,6 +30,11 @@ def is_frame(xs: Any) -> bool:
     return hasattr(xs, "iloc") and xs.ndim == 2
 
 
+def is_stored(xs: Any) -> bool:
+    """Whether the records all exist already, so that reading them runs none of a user's code."""
+    return isinstance(xs, list | tuple | np.ndarray) or hasattr(xs, "iloc")
+
+
 def slices(values: Any, size: int, what: str) -> Iterator[list[Any]]:
     """The items of a list, array, series or generator, with numpy's scalars made plain."""
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):

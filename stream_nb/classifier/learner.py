@@ -99,7 +99,7 @@ class Learner:
     def _learn(self, batches: Iterator[Batch]) -> int:
         """Nothing reaches the model until the last record has been read."""
         classes, taught = set(self.model.tally.classes), dict(self.labels)
-        held: list[Lessons] = []
+        held, labels = list[Lessons](), len(taught)
         read, features, before = self._lessons(batches, classes, taught), 0, self.model.records
         for lessons in read:
             held.append(lessons)
@@ -107,15 +107,12 @@ class Learner:
             if features > _HELD_FEATURES or (len(held) > 1 and not before):
                 apart = Model(self.model.schema, self.model.scoring)
                 consume_behind(chain(held, read), apart.learn)
-                if before:
-                    self.model.absorb(apart.contents())
-                else:
-                    self.model = apart
+                self.model.take(apart)
                 break
         else:
             for lessons in held:
                 self.model.learn(lessons)
-        if len(taught) > len(self.labels):
+        if len(taught) > labels:
             self.labels |= {name: taught[name] for name in taught.keys() & classes}
         return self.model.records - before
 

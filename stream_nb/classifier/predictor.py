@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from stream_nb.classifier.columns import Splitter, refusal
+from stream_nb.classifier.columns import Splitter, is_stored, refusal
 from stream_nb.classifier.encoding import Encoder
 from stream_nb.features.batch import Features
 from stream_nb.features.cells import Cells
@@ -43,12 +43,17 @@ class Predictor:
         return scored
 
     def many(self, model: Model, xs: Any, answer: Callable[[Scores], Part]) -> list[Part]:
-        """The `answer` to each part of the records. One is scored while the next is read."""
+        """The `answer` to each part of the records."""
         parts: list[Part] = []
-        least = self.answering.min_probability
-        consume_behind(
-            self._features(model, xs), lambda each: parts.append(answer(model.predict(each, least)))
-        )
+
+        def score(features: Features) -> None:
+            parts.append(answer(model.predict(features, self.answering.min_probability)))
+
+        if is_stored(xs):
+            consume_behind(self._features(model, xs), score)
+        else:  # a generator may teach the model, so it must not run ahead of the scoring
+            for features in self._features(model, xs):
+                score(features)
         return parts
 
     def chances(self, scores: Scores, labels: list[Any]) -> list[dict[Any, float]]:

@@ -115,6 +115,15 @@ class Model:
             self._view = None
             self.tally.absorb(other)
 
+    def take(self, other: "Model") -> None:
+        """Add the counts of a model of the same settings, which must not be used again."""
+        with self.still, self._busy:
+            if self.records:
+                self.absorb(other.contents())
+            else:
+                self.tally, self.scorer = other.tally, other.scorer
+                self._view = self._outline = None
+
     def contents(self) -> Contents:
         with self.still:
             return self.tally.contents()
