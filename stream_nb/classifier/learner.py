@@ -99,7 +99,7 @@ class Learner:
     def _learn(self, batches: Iterator[Batch]) -> int:
         """Nothing reaches the model until the last record has been read."""
         classes, taught = set(self.model.tally.classes), dict(self.labels)
-        held, labels = list[Lessons](), len(taught)
+        held: list[Lessons] = []
         read, features, before = self._lessons(batches, classes, taught), 0, self.model.records
         for lessons in read:
             held.append(lessons)
@@ -112,8 +112,8 @@ class Learner:
         else:
             for lessons in held:
                 self.model.learn(lessons)
-        if len(taught) > labels:
-            self.labels |= {name: taught[name] for name in taught.keys() & classes}
+        for name in (taught.keys() - self.labels.keys()) & classes:
+            self.labels[name] = taught[name]
         return self.model.records - before
 
     def _lessons(

@@ -51,3 +51,14 @@ def test_what_a_generator_teaches_on_the_side_is_kept(at):
     expected.learn_many([*words, "tea"], [1] * len(words) + [2])
     assert model.classes == {1: len(words), 2: 1}
     assert model.digest() == expected.digest()
+
+
+def test_a_label_keeps_the_type_that_the_generator_taught_first():
+    model = NaiveBayes()
+
+    def stream():
+        model.learn_one("tea", 1)
+        yield "rice"
+
+    model.learn_many(stream(), ["1"])
+    assert model.classes == {1: 2}
