@@ -9,10 +9,10 @@ import numpy as np
 
 from stream_nb.classifier import NaiveBayes
 from stream_nb.classifier.columns import is_frame
-from stream_nb.classifier.naive_bayes import Names
+from stream_nb.classifier.naive_bayes import FieldNames
 from stream_nb.errors import InputError, require
 from stream_nb.jit import Floats
-from stream_nb.settings import KINDS, WAS, WEIGHT, Rules, Schema, Scoring
+from stream_nb.settings import KINDS, WAS, WEIGHT, ReadOptions, Schema, ScoringOptions
 
 require("sklearn", "sklearn")
 
@@ -32,10 +32,10 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     """
 
     def __init__(
-        self, *, text: Names = None, tokens: Names = None, category: Names = None,
-        number: Names = None, image: Names = None, hash_bits: int | None = None,
-        max_classes: int = Rules.max_classes, event_model: str = Scoring.event_model,
-        alpha: float = Scoring.alpha, weighting: str = Scoring.weighting,
+        self, *, text: FieldNames = None, tokens: FieldNames = None, category: FieldNames = None,
+        number: FieldNames = None, image: FieldNames = None, hash_bits: int | None = None,
+        max_classes: int = ReadOptions.max_classes, event_model: str = ScoringOptions.event_model,
+        alpha: float = ScoringOptions.alpha, weighting: str = ScoringOptions.weighting,
     ) -> None:  # fmt: skip
         self.text, self.tokens, self.image = text, tokens, image
         self.category, self.number = category, number

@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 _WAITING = 3  # items; with fewer, each thread often waits for the other
 
 
-def consume_behind(items: Iterable[Item], consume: Callable[[Item], object]) -> None:
+def consume_behind[Item](items: Iterable[Item], consume: Callable[[Item], object]) -> None:
     """Consume items in order on another thread, while this one makes the next.
 
     A lone item is not worth a thread. No thread outlives the call.
@@ -47,7 +47,7 @@ def consume_behind(items: Iterable[Item], consume: Callable[[Item], object]) -> 
                 pending[-1].result()
 
 
-def in_halves(size: int, work: Callable[[slice], Item], worthwhile: bool) -> list[Item]:
+def in_halves[Item](size: int, work: Callable[[slice], Item], worthwhile: bool) -> list[Item]:
     """Do the two halves of `range(size)` at once, or else all of it here."""
     if not worthwhile or size < 2:
         return [work(slice(0, size))]
@@ -56,7 +56,9 @@ def in_halves(size: int, work: Callable[[slice], Item], worthwhile: bool) -> lis
         return [work(slice(0, size // 2)), second.result()]
 
 
-def _submit(worker: ThreadPoolExecutor, work: Callable[..., Item], *args: Any) -> Future[Item]:
+def _submit[Item](
+    worker: ThreadPoolExecutor, work: Callable[..., Item], *args: Any
+) -> Future[Item]:
     """Work here if no thread can be had: at the system's limit, or once Python is exiting."""
     try:
         return worker.submit(work, *args)

@@ -31,7 +31,7 @@ class Schema:
     hash_bits: int | None = None
 
     @classmethod
-    def of(cls, hash_bits: int | None = None, **kinds: str | Iterable[str]) -> "Schema":
+    def of(cls, hash_bits: int | None = None, **kinds: str | Iterable[str]) -> Schema:
         """A schema from field names by kind; with none, one text field called `text`.
 
         >>> Schema.of(text="title", number=["age"]).names
@@ -69,7 +69,7 @@ class Schema:
     def named(self, kind: str) -> tuple[str, ...]:
         return tuple(field.name for field in self.fields if field.kind == kind)
 
-    def matches(self, other: "Schema") -> bool:
+    def matches(self, other: Schema) -> bool:
         return (self.canonical, self.hash_bits) == (other.canonical, other.hash_bits)
 
     def __str__(self) -> str:
@@ -78,7 +78,7 @@ class Schema:
 
 
 @dataclass(frozen=True)
-class Rules:
+class ReadOptions:
     """How labeled records are read. With the schema, these decide what a log counts to."""
 
     label: str = "label"
@@ -96,7 +96,7 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Choices:
+class Overrides:
     """The options that a user gave. Those left out come from the snapshot, else the defaults."""
 
     fields: tuple[Field, ...] = ()
@@ -110,9 +110,9 @@ class Choices:
         stored = stored or Schema()
         return Schema(self.fields or stored.fields, self.hash_bits or stored.hash_bits)
 
-    def rules(self, stored: Rules | None = None) -> Rules:
-        stored = stored or Rules()
-        return Rules(
+    def rules(self, stored: ReadOptions | None = None) -> ReadOptions:
+        stored = stored or ReadOptions()
+        return ReadOptions(
             self.label or stored.label,
             self.format or stored.format,
             tuple(sorted(set(self.classes))) if self.classes else stored.classes,
@@ -128,7 +128,7 @@ class Choices:
 
 
 @dataclass(frozen=True)
-class Names:
+class TopicNames:
     """The four topics and the consumer group."""
 
     name: str
@@ -139,9 +139,9 @@ class Names:
     group: str
 
     @classmethod
-    def of(cls, name: str, group: str | None = None, **topics: str | None) -> "Names":
+    def of(cls, name: str, group: str | None = None, **topics: str | None) -> TopicNames:
         """
-        >>> Names.of("spam", predictions="verdicts").unlabeled
+        >>> TopicNames.of("spam", predictions="verdicts").unlabeled
         'spam.unlabeled'
         """
         roles = ("labeled", "unlabeled", "predictions", "rejected")
@@ -155,7 +155,7 @@ class Names:
 
 
 @dataclass(frozen=True)
-class Scoring:
+class ScoringOptions:
     """How counts become probabilities. Any of these can change with no replay."""
 
     event_model: str = "multinomial"
@@ -173,7 +173,7 @@ class Scoring:
 
 
 @dataclass(frozen=True)
-class Answering:
+class PredictionOptions:
     """What a prediction holds."""
 
     top: int = 0

@@ -6,7 +6,7 @@ import pytest
 
 from scripts.benchmarks import datasets
 from scripts.benchmarks.accuracy import PUBLISHED, measure, wang_and_manning
-from stream_nb.settings import Scoring
+from stream_nb.settings import ScoringOptions
 
 TARGETS = {
     "thuocl": 89.6, "mr": 78.2, "subj": 93.9, "cr": 81.2, "sms": 99.0, "trec": 83.7,
@@ -39,7 +39,7 @@ def test_on_little_data_weighting_keeps_accuracy_and_improves_calibration(data, 
         whole = datasets.load(data, name)
         for start in range(0, 3 * size, size):
             few = whole._replace(train=whole.train[start : start + size])
-            auto, off = measure(few), measure(few, Scoring(weighting="off"))
+            auto, off = measure(few), measure(few, ScoringOptions(weighting="off"))
             gains.append(auto.accuracy - off.accuracy)
             errors.append((auto.ece, off.ece))
     assert sum(gains) >= 0

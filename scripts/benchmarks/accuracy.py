@@ -18,8 +18,8 @@ from scripts.benchmarks import datasets
 from scripts.benchmarks.datasets import DataSet
 from stream_nb.evaluation import Batches, Experiment, Metrics, evaluate
 from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.values import Values
-from stream_nb.settings import Rules, Schema, Scoring
+from stream_nb.records.values import ByteStrings
+from stream_nb.settings import ReadOptions, Schema, ScoringOptions
 from stream_nb.sources.rows import Rows, chunked
 
 # Wang and Manning (2012), table 2: binarised multinomial on unigrams, then with bigrams.
@@ -31,23 +31,23 @@ def batches(records: Sequence[Mapping[str, object]]) -> Batches:
     return lambda: chunked(rows)
 
 
-def measure(data: DataSet, scoring: Scoring = Scoring()) -> Metrics:  # noqa: B008
+def measure(data: DataSet, scoring: ScoringOptions = ScoringOptions()) -> Metrics:  # noqa: B008
     experiment = Experiment(data.schema, scoring=scoring)
     return evaluate(experiment, batches(data.train), batches(data.test)).metrics
 
 
 def linear_svm(data: DataSet) -> float:
     """LinearSVC on stream-nb's own features, with the better of two settings on the test part."""
-    values = Values.of([msgspec.json.encode(record) for record in data.train + data.test])
-    lessons = LabeledReader(data.schema, Rules())(values).lessons
-    (starts, keys, counts), numbers, _ = lessons.features
+    values = ByteStrings.of([msgspec.json.encode(record) for record in data.train + data.test])
+    examples = LabeledReader(data.schema, ReadOptions())(values).examples
+    (starts, keys, counts), numbers, _ = examples.features
     columns = np.unique(keys, return_inverse=True)[1]
     matrix = csr_matrix((counts.astype(float), columns, starts))
     if data.schema.named("image"):  # on raw counts of pixels it does not converge
         matrix = 10 * normalize(matrix.sqrt())
     if numbers.size:
         matrix = hstack([matrix, scale(numbers)], format="csr")
-    labels, cut = lessons.labels, len(data.train)
+    labels, cut = examples.labels, len(data.train)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         fits = [LinearSVC(C=c, random_state=0).fit(matrix[:cut], labels[:cut]) for c in (0.03, 0.3)]
     return max(float(fit.score(matrix[cut:], labels[cut:])) for fit in fits)
@@ -60,7 +60,7 @@ def wang_and_manning(data: Path, name: str, bigrams: bool) -> float:
         words = text.split()
         pairs = [" ".join(pair) for pair in itertools.pairwise(words) if bigrams]
         records.append({"tokens": words + pairs, "label": label})
-    schema, scoring = Schema.of(tokens="tokens"), Scoring("binary", 1.0, "off")
+    schema, scoring = Schema.of(tokens="tokens"), ScoringOptions("binary", 1.0, "off")
     total = 0.0
     for fold in range(10):
         train = [record for at, record in enumerate(records) if at % 10 != fold]
@@ -76,7 +76,7 @@ def main(bench):
     for name in names:
         loaded = datasets.load(data, name)
         cells = []
-        for metrics in measure(loaded), measure(loaded, Scoring(weighting="off")):
+        for metrics in measure(loaded), measure(loaded, ScoringOptions(weighting="off")):
             cells += [f"{100 * metrics.accuracy:.1f}", f"{metrics.ece:.3f}"]
         ours.add_row(name, *cells, f"{100 * linear_svm(loaded):.1f}")
         if name in PUBLISHED:

@@ -8,32 +8,34 @@ import psutil
 
 from scripts.benchmarks.bench import new_words, seconds_of, show
 from stream_nb import NaiveBayes
-from stream_nb.features.cells import Cells
+from stream_nb.features.cells import Columns
 from stream_nb.model.model import Model
 from stream_nb.records.labeled import LabeledReader
 from stream_nb.service.counting import Ledger
-from stream_nb.settings import Rules, Schema, Scoring
+from stream_nb.settings import ReadOptions, Schema, ScoringOptions
 from stream_nb.snapshot import Origin, SnapshotFile, load
 
 
 def snapshot(bench):
-    model, reader, words = Model(Schema()), LabeledReader(Schema(), Rules()), new_words(0)
+    model, reader, words = Model(Schema()), LabeledReader(Schema(), ReadOptions()), new_words(0)
     labels, path = [str(at % 10) for at in range(8_000)], bench.folder / "large.msgpack"
 
-    def lessons():
-        cells = Cells.of_strings([list(itertools.islice(words, 8_000)), labels, None, None], 8_000)
-        return reader.from_cells(cells).lessons
+    def examples():
+        cells = Columns.of_strings(
+            [list(itertools.islice(words, 8_000)), labels, None, None], 8_000
+        )
+        return reader.from_cells(cells).examples
 
-    first = lessons()
+    first = examples()
     model.learn(first)
     one, before = first.features.take(first.weights[:1]), psutil.Process().memory_info().rss
     model.predict(one)
-    while model.tally.table.cells < bench.sized(10_000_000):
-        model.learn(lessons())
-    cells, grown = model.tally.table.cells, psutil.Process().memory_info().rss - before
+    while model.statistics.table.cells < bench.sized(10_000_000):
+        model.learn(examples())
+    cells, grown = model.statistics.table.cells, psutil.Process().memory_info().rss - before
     with SnapshotFile(path) as file:
         saving = threading.Thread(
-            target=lambda: file.save(Ledger(model, Rules(), Origin()).snapshot())
+            target=lambda: file.save(Ledger(model, ReadOptions(), Origin()).snapshot())
         )
         times = [time.perf_counter()]
         saving.start()
@@ -46,7 +48,7 @@ def snapshot(bench):
         f"save {cells:,} cells",
         f"{times[-1] - times[0]:.2f} s; longest pause in scoring {pause * 1000:.0f} ms",
     )
-    show("load", f"{seconds_of(lambda: load(path).model(Scoring())):.2f} s")
+    show("load", f"{seconds_of(lambda: load(path).model(ScoringOptions())):.2f} s")
     show(
         "bytes for each cell",
         f"{grown / cells:.0f} in memory, {path.stat().st_size / cells:.0f} on disk",

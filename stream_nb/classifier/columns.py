@@ -16,7 +16,7 @@ SLICE_RECORDS = 8192
 _SLICE_IMAGES = 64
 
 
-class Columns(NamedTuple):
+class ValueLists(NamedTuple):
     first: int  # the index of the first record, within the call
     records: int
     values: dict[str, list[Any]]  # by name; a column that no record has may be left out
@@ -68,7 +68,7 @@ class Splitter:
         # Where a whole record is one image or token list, a sequence is a value, not a row.
         self._has_rows = len(schema.fields) > 1 or schema.fields[0].kind not in ("image", "tokens")
 
-    def many(self, xs: Any) -> Iterator[Columns]:
+    def many(self, xs: Any) -> Iterator[ValueLists]:
         if hasattr(xs, "tocsr"):
             raise InputError("a sparse matrix needs stream_nb.estimator.NaiveBayesClassifier")
         if is_frame(xs):
@@ -76,21 +76,21 @@ class Splitter:
         elif self._has_rows and isinstance(xs, np.ndarray) and xs.ndim == 2:
             for first in range(0, len(xs), self.size):
                 part = xs[first : first + self.size]
-                yield Columns(first, len(part), self._row(part.T.tolist(), first))
+                yield ValueLists(first, len(part), self._row(part.T.tolist(), first))
         else:
             for number, rows in enumerate(slices(xs, self.size, "the records")):
                 yield self.some(rows, number * self.size)
 
-    def some(self, rows: list[Any], first: int = 0) -> Columns:
+    def some(self, rows: list[Any], first: int = 0) -> ValueLists:
         types = set(map(type, rows))
         if types == {str} and self.bare:
-            return Columns(first, len(rows), {self.bare: rows})
+            return ValueLists(first, len(rows), {self.bare: rows})
         if types != {dict}:
             rows = [self._mapping(row, first + at) for at, row in enumerate(rows)]
         values = {name: [row.get(name) for row in rows] for name in self._names}
-        return Columns(first, len(rows), values)
+        return ValueLists(first, len(rows), values)
 
-    def _frame(self, frame: Any) -> Iterator[Columns]:
+    def _frame(self, frame: Any) -> Iterator[ValueLists]:
         header = [str(name) for name in frame.columns]
         wanted = [name for name in self._names if name in header]
         for name in wanted:
@@ -105,7 +105,7 @@ class Splitter:
         for first in range(0, len(frame), self.size):
             rows = slice(first, first + self.size)
             values = {name: _filled(column.iloc[rows]) for name, column in series.items()}
-            yield Columns(first, min(self.size, len(frame) - first), values)
+            yield ValueLists(first, min(self.size, len(frame) - first), values)
 
     def _mapping(self, record: Any, index: int) -> Mapping[str, Any]:
         if hasattr(record, "iloc"):  # a row of a frame

@@ -12,12 +12,12 @@ import msgspec
 import numpy as np
 
 from stream_nb import limits
-from stream_nb.classifier.columns import Columns, refusal
+from stream_nb.classifier.columns import ValueLists, refusal
 from stream_nb.errors import InputError, require
 from stream_nb.features import number
-from stream_nb.features.cells import Cells, Strings
+from stream_nb.features.cells import Columns, Strings
 from stream_nb.records.parser import Parser
-from stream_nb.records.values import Values
+from stream_nb.records.values import ByteStrings
 from stream_nb.settings import Schema
 
 SLICE_BYTES = 512 << 10
@@ -49,8 +49,8 @@ class _Json:
         self.parse = Parser(names, "json", (), False)
         self._row = msgspec.defstruct("Row", names, gc=False)
 
-    def lines(self, columns: Iterable[list[Any]]) -> Values:
-        return Values.of_lines(_json.encode_lines(map(self._row, *columns)))
+    def lines(self, columns: Iterable[list[Any]]) -> ByteStrings:
+        return ByteStrings.of_lines(_json.encode_lines(map(self._row, *columns)))
 
 
 _json_for = functools.lru_cache(32)(_Json)
@@ -61,7 +61,7 @@ class Encoder:
         self._columns, self._fields = columns, set(schema.names)
         self._images, self._numbers = schema.named("image"), set(schema.named("number"))
 
-    def __call__(self, given: Columns) -> Iterator[tuple[slice, Cells]]:
+    def __call__(self, given: ValueLists) -> Iterator[tuple[slice, Columns]]:
         """The cells, in runs of about SLICE_BYTES, each with its records' indices in the call."""
         for part in _parts(given):
             columns = {
@@ -78,7 +78,7 @@ class Encoder:
                 self._blame(columns, part.first)
                 raise
 
-    def _runs(self, columns: _ByPlace, part: Columns) -> Iterator[tuple[slice, Cells]]:
+    def _runs(self, columns: _ByPlace, part: ValueLists) -> Iterator[tuple[slice, Columns]]:
         try:  # a look at every value's type would take as long as all the rest
             strings, floats, others = self._sorted(columns, part.first, trusting=True)
         except TypeError:
@@ -144,7 +144,7 @@ class Encoder:
                     raise refusal(first + at, f"field {name!r} cannot be read: {cause}") from None
 
 
-def _parts(given: Columns) -> Iterator[Columns]:
+def _parts(given: ValueLists) -> Iterator[ValueLists]:
     """Long records a few at a time, so that their copies stay small. A sample is enough here."""
     size = 0
     if given.records > _SAMPLED:
@@ -156,7 +156,7 @@ def _parts(given: Columns) -> Iterator[Columns]:
     step = max(given.records * _PART_BYTES // size, 1)
     for start in range(0, given.records, step):
         values = {name: column[start : start + step] for name, column in given.values.items()}
-        yield Columns(given.first + start, min(step, given.records - start), values)
+        yield ValueLists(given.first + start, min(step, given.records - start), values)
 
 
 def _are_floats(values: list[Any], types: set[type]) -> bool:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from stream_nb.classifier.columns import Columns
+from stream_nb.classifier.columns import ValueLists
 from stream_nb.classifier.encoding import Encoder
 from stream_nb.errors import UsageError
-from stream_nb.model.tally import Lessons
+from stream_nb.model.statistics import Examples
 from stream_nb.settings import Schema
 
 _READERS: dict[str, Callable[[str], Any]] = {"bool": "true".__eq__, "int": int, "float": float}
@@ -19,17 +19,17 @@ def class_names(given: str | Iterable[Any], label: str) -> tuple[str, ...]:
     labels = [*map(str.strip, given.split(","))] if isinstance(given, str) else list(given)
     if not labels:
         raise UsageError("classes must name at least one class")
-    runs = Encoder(Schema(), [label])(Columns(0, len(labels), {label: labels}))
+    runs = Encoder(Schema(), [label])(ValueLists(0, len(labels), {label: labels}))
     return tuple(dict.fromkeys(name.decode() for _, cells in runs for name in cells.values(0)))
 
 
-def note_first(taught: dict[str, Any], lessons: Lessons, labels: list[Any], offset: int) -> None:
+def note_first(taught: dict[str, Any], examples: Examples, labels: list[Any], offset: int) -> None:
     """Keep the first label given for each class. `lessons` start at labels[offset]."""
-    if not all(map(taught.__contains__, lessons.names)):
-        for code, row in zip(*np.unique(lessons.labels, return_index=True), strict=True):
+    if not all(map(taught.__contains__, examples.names)):
+        for code, row in zip(*np.unique(examples.labels, return_index=True), strict=True):
             label = labels[offset + row]
             plain = label.item() if isinstance(label, np.generic) else label
-            taught.setdefault(lessons.names[code], plain)
+            taught.setdefault(examples.names[code], plain)
 
 
 def types_of(labels: Mapping[str, Any]) -> dict[str, str]:

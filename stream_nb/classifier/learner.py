@@ -7,25 +7,25 @@ from typing import Any
 import numpy as np
 
 from stream_nb import limits
-from stream_nb.classifier.columns import SLICE_RECORDS, Columns, Splitter, refusal, slices
+from stream_nb.classifier.columns import SLICE_RECORDS, Splitter, ValueLists, refusal, slices
 from stream_nb.classifier.encoding import SLICE_BYTES, Encoder
 from stream_nb.classifier.labels import note_first
 from stream_nb.errors import InputError
 from stream_nb.model.model import Model
-from stream_nb.model.tally import Lessons
+from stream_nb.model.statistics import Examples
 from stream_nb.overlap import consume_behind
 from stream_nb.records.labeled import LabeledReader
-from stream_nb.settings import WAS, WEIGHT, Rules
+from stream_nb.settings import WAS, WEIGHT, ReadOptions
 
 _HELD_FEATURES = 4_000_000  # a call with more is counted apart, then added
 _SHORT = 100_000  # bytes of text that fit every limit, however they are folded or escaped
 _SCALARS = (str, int, float, np.generic)
 
-Batch = tuple[Columns, list[Any]]  # records and their labels
+Batch = tuple[ValueLists, list[Any]]  # records and their labels
 
 
 class Learner:
-    def __init__(self, model: Model, rules: Rules, labels: dict[str, Any]) -> None:
+    def __init__(self, model: Model, rules: ReadOptions, labels: dict[str, Any]) -> None:
         self.model, self.labels = model, labels  # labels as taught, by class name
         self._rules, self._reader = rules, LabeledReader(model.schema, rules)
         self._split = Splitter(model.schema, self._reader.columns)
@@ -98,50 +98,50 @@ class Learner:
 
     def _learn(self, batches: Iterator[Batch]) -> int:
         """Nothing reaches the model until the last record has been read."""
-        classes, taught = set(self.model.tally.classes), dict(self.labels)
-        held: list[Lessons] = []
+        classes, taught = set(self.model.statistics.classes), dict(self.labels)
+        held: list[Examples] = []
         read, features, before = self._lessons(batches, classes, taught), 0, self.model.records
-        for lessons in read:
-            held.append(lessons)
-            features += len(lessons.features.bags.keys)
+        for examples in read:
+            held.append(examples)
+            features += len(examples.features.bags.keys)
             if features > _HELD_FEATURES or (len(held) > 1 and not before):
                 apart = Model(self.model.schema, self.model.scoring)
                 consume_behind(chain(held, read), apart.learn)
                 self.model.take(apart)
                 break
         else:
-            for lessons in held:
-                self.model.learn(lessons)
+            for examples in held:
+                self.model.learn(examples)
         for name in (taught.keys() - self.labels.keys()) & classes:
             self.labels[name] = taught[name]
         return self.model.records - before
 
     def _lessons(
         self, batches: Iterator[Batch], classes: set[str], taught: dict[str, Any]
-    ) -> Iterator[Lessons]:
+    ) -> Iterator[Examples]:
         """Read and check records, adding their classes to `classes` and labels to `taught`."""
         for columns, labels in batches:
             columns.values[self._rules.label] = labels
             for rows, cells in self._encode(columns):
-                lessons, problems = self._reader.from_cells(cells)
+                examples, problems = self._reader.from_cells(cells)
                 if np.count_nonzero(problems):
                     row = int(np.flatnonzero(problems)[0])
                     raise refusal(rows.start + row, self._reader.message(int(problems[row])))
-                if not classes.issuperset(lessons.names):
-                    self._admit(lessons, classes, rows.start)
-                note_first(taught, lessons, labels, rows.start - columns.first)
-                yield lessons
+                if not classes.issuperset(examples.names):
+                    self._admit(examples, classes, rows.start)
+                note_first(taught, examples, labels, rows.start - columns.first)
+                yield examples
 
-    def _admit(self, lessons: Lessons, classes: set[str], first: int) -> None:
-        if (row := self._reader.first_past_limit(lessons, classes)) is not None:
+    def _admit(self, examples: Examples, classes: set[str], first: int) -> None:
+        if (row := self._reader.first_past_limit(examples, classes)) is not None:
             raise refusal(
                 first + row,
                 f"its label is one more than max_classes={self._rules.max_classes} allows: "
                 "raise that, or check that records and labels are not swapped",
             )
-        counted = lessons.weights != 0
-        used = np.union1d(lessons.labels[counted], lessons.was[counted])
-        classes.update(lessons.names[code] for code in used[used >= 0].tolist())
+        counted = examples.weights != 0
+        used = np.union1d(examples.labels[counted], examples.was[counted])
+        classes.update(examples.names[code] for code in used[used >= 0].tolist())
 
 
 def _is_short_text(value: str) -> bool:

@@ -18,10 +18,10 @@ from stream_nb.classifier.river import RiverClassifier
 from stream_nb.errors import UsageError
 from stream_nb.jit import Floats
 from stream_nb.model.model import ABSTENTIONS, Model, Scores
-from stream_nb.settings import KINDS, Answering, Rules, Schema, Scoring
+from stream_nb.settings import KINDS, PredictionOptions, ReadOptions, Schema, ScoringOptions
 from stream_nb.snapshot import Origin, Snapshot, layout, load
 
-Names = str | Iterable[str] | None
+FieldNames = str | Iterable[str] | None
 
 
 class NaiveBayes(RiverClassifier):
@@ -39,11 +39,11 @@ class NaiveBayes(RiverClassifier):
     _lock: threading.RLock
 
     def __init__(
-        self, *, label: str = Rules.label, hash_bits: int | None = None,
-        classes: str | Iterable[Any] | None = None, max_classes: int = Rules.max_classes,
-        event_model: str = Scoring.event_model, alpha: float = Scoring.alpha,
-        weighting: str = Scoring.weighting, top: int = 0, min_probability: float = 0.0,
-        **fields: Names,
+        self, *, label: str = ReadOptions.label, hash_bits: int | None = None,
+        classes: str | Iterable[Any] | None = None, max_classes: int = ReadOptions.max_classes,
+        event_model: str = ScoringOptions.event_model, alpha: float = ScoringOptions.alpha,
+        weighting: str = ScoringOptions.weighting, top: int = 0, min_probability: float = 0.0,
+        **fields: FieldNames,
     ) -> None:  # fmt: skip
         """`fields` are text, tokens, category, number and image, in the order of a table's row."""
         if unknown := fields.keys() - KINDS:
@@ -51,9 +51,9 @@ class NaiveBayes(RiverClassifier):
         kinds = {kind: names for kind, names in fields.items() if names is not None}
         allowed = None if classes is None else class_names(classes, label)
         self._start(
-            Model(Schema.of(hash_bits, **kinds), Scoring(event_model, float(alpha), weighting)),
-            Rules(label, classes=allowed, max_classes=int(max_classes)),
-            Origin(), Answering(int(top), float(min_probability)), {},
+            Model(Schema.of(hash_bits, **kinds), ScoringOptions(event_model, float(alpha), weighting)),
+            ReadOptions(label, classes=allowed, max_classes=int(max_classes)),
+            Origin(), PredictionOptions(int(top), float(min_probability)), {},
         )  # fmt: skip
 
     @classmethod
@@ -121,15 +121,15 @@ class NaiveBayes(RiverClassifier):
     def reweigh(self) -> None:
         """Fit the weights to the counts as they are now, as `save` and large calls do."""
         with self._lock:
-            self._model.reweigh()
+            self._model.fit_weights()
 
-    def merge(self, other: "NaiveBayes") -> Self:
+    def merge(self, other: NaiveBayes) -> Self:
         """Add another model's counts to this one, which is returned."""
         theirs = other._snapshot()
         with self._lock:
             origin, model = self._origin.merged(theirs.origin), self._model
-            self._check_room({*model.tally.classes, *theirs.contents.classes}, theirs)
-            model.absorb(theirs.contents)
+            self._check_room({*model.statistics.classes, *theirs.contents.classes}, theirs)
+            model.merge(theirs.contents)
             self._origin = origin
             self._learner.labels = other._learner.labels | self._learner.labels
             self._predictor.note()
@@ -174,7 +174,7 @@ class NaiveBayes(RiverClassifier):
         self._start(snapshot.model(scoring), snapshot.rules, snapshot.origin, answering, state[1])
 
     def _start(
-        self, model: Model, rules: Rules, origin: Origin, answering: Answering,
+        self, model: Model, rules: ReadOptions, origin: Origin, answering: PredictionOptions,
         labels: dict[str, Any],
     ) -> None:  # fmt: skip
         self._rules, self._origin, self._taught = rules, origin, False
@@ -192,7 +192,7 @@ class NaiveBayes(RiverClassifier):
             model = self._model
             origin = replace(self._origin, files=self._origin.files or self._taught)
             extras = saving.extras(model.scoring, self._predictor.answering, self._learner.labels)
-            return Snapshot(model.contents(), self._rules, origin, model.weights, extras)
+            return Snapshot(model.export(), self._rules, origin, model.weights, extras)
 
     def _check_room(self, together: set[str], theirs: Snapshot) -> None:
         allowed, most = self._rules.classes, self._rules.max_classes

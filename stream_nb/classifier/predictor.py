@@ -9,11 +9,11 @@ import numpy as np
 from stream_nb.classifier.columns import Splitter, is_stored, refusal
 from stream_nb.classifier.encoding import Encoder
 from stream_nb.features.batch import Features
-from stream_nb.features.cells import Cells
+from stream_nb.features.cells import Columns
 from stream_nb.model.model import ABSTENTIONS, UNCERTAIN, Model, Scores
 from stream_nb.overlap import consume_behind
 from stream_nb.records.unlabeled import Answerer, Scored
-from stream_nb.settings import Answering, Schema
+from stream_nb.settings import PredictionOptions, Schema
 
 _SLACK = 0.1  # how far the model may grow between fits, while calls are small
 _LARGE = 1000  # records in a call that is worth a fit of its own
@@ -22,7 +22,7 @@ Part = TypeVar("Part")
 
 
 class Predictor:
-    def __init__(self, schema: Schema, answering: Answering) -> None:
+    def __init__(self, schema: Schema, answering: PredictionOptions) -> None:
         self.answering = answering
         self._answer = Answerer(schema, answering)
         self._explain = Answerer(schema, replace(answering, explain=True))
@@ -81,10 +81,10 @@ class Predictor:
                     yield features
 
     def _reweigh(self, model: Model) -> None:
-        model.reweigh(self._slack)
+        model.fit_weights(self._slack)
         self._slack = _SLACK
 
-    def _check(self, cells: Cells, first: int) -> None:
+    def _check(self, cells: Columns, first: int) -> None:
         if np.count_nonzero(cells.problems):
             row = int(np.flatnonzero(cells.problems)[0])
             raise refusal(first + row, self._answer.message(int(cells.problems[row])))

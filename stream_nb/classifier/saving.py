@@ -9,24 +9,26 @@ import msgspec
 
 from stream_nb.classifier import labels
 from stream_nb.errors import SnapshotError
-from stream_nb.settings import Answering, Scoring
+from stream_nb.settings import PredictionOptions, ScoringOptions
 from stream_nb.snapshot import Snapshot, SnapshotFile
 
 
 class _Extras(msgspec.Struct):
-    scoring: Scoring = Scoring()
-    answering: Answering = Answering()
+    scoring: ScoringOptions = ScoringOptions()
+    answering: PredictionOptions = PredictionOptions()
     labels: dict[str, str] = {}
 
 
-def extras(scoring: Scoring, answering: Answering, taught: dict[str, Any]) -> dict[str, Any]:
+def extras(
+    scoring: ScoringOptions, answering: PredictionOptions, taught: dict[str, Any]
+) -> dict[str, Any]:
     plain: dict[str, Any] = msgspec.to_builtins(
         _Extras(scoring, answering, labels.types_of(taught))
     )
     return plain
 
 
-def read_extras(snapshot: Snapshot) -> tuple[Scoring, Answering, dict[str, Any]]:
+def read_extras(snapshot: Snapshot) -> tuple[ScoringOptions, PredictionOptions, dict[str, Any]]:
     with _readable():
         stored = msgspec.convert(snapshot.python, _Extras)
         return stored.scoring, stored.answering, labels.restored(stored.labels)

@@ -14,11 +14,11 @@ import click
 
 from stream_nb import limits
 from stream_nb.cli import options, run, terminal, unused
-from stream_nb.cli.options import Given
+from stream_nb.cli.options import ParsedOptions
 from stream_nb.errors import StreamNBError
 
 if TYPE_CHECKING:
-    from stream_nb.records.values import Values
+    from stream_nb.records.values import ByteStrings
     from stream_nb.service.loop import Settings
 
 _WORDS = Path(__file__).with_name("demo-words.tsv")
@@ -54,19 +54,19 @@ def demo(sources: tuple[str, ...], http: str | None, http_token: str | None, **s
     from stream_nb.localkafka import LocalKafka
     from stream_nb.records import strict
     from stream_nb.service.loop import Settings
-    from stream_nb.settings import Choices, Names
+    from stream_nb.settings import Overrides, TopicNames
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, and so cleans up
-    given, names = Given(shared), sources or (str(_WORDS),)
+    given, names = ParsedOptions(shared), sources or (str(_WORDS),)
     unused.warn_for_sources(names)
     if not http:
         unused.warn("without --http", "http_token")
     schema, rules = inputs.settle(given.choices, None, sources)
     rows = inputs.read(names, given.reading(schema, rules), "reading")
-    chunks = [values for _, values, _ in strict.lessons(rows, schema, rules)]
+    chunks = [values for _, values, _ in strict.examples(rows, schema, rules)]
     if not chunks:
         raise inputs.nothing_in(names)
-    choices = Choices(
+    choices = Overrides(
         schema.fields, schema.hash_bits, rules.label, None, rules.classes, rules.max_classes
     )
     taught, asked = _set_aside(chunks, choices.schema().named("text"), rules.label, bool(sources))
@@ -75,7 +75,7 @@ def demo(sources: tuple[str, ...], http: str | None, http_token: str | None, **s
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stream-nb-")))
         kafka = stack.enter_context(LocalKafka(folder / "kafka"))
         settings = Settings(
-            Cluster(kafka.bootstrap), Names.of("demo"), folder / "demo.msgpack", choices,
+            Cluster(kafka.bootstrap), TopicNames.of("demo"), folder / "demo.msgpack", choices,
             until_idle=True,
         )  # fmt: skip
         _tour(settings, taught, asked)
@@ -92,14 +92,14 @@ def demo(sources: tuple[str, ...], http: str | None, http_token: str | None, **s
 
 
 def _set_aside(
-    chunks: list["Values"], texts: tuple[str, ...], label: str, own: bool
-) -> tuple[list["Values"], "Values"]:
+    chunks: list[ByteStrings], texts: tuple[str, ...], label: str, own: bool
+) -> tuple[list[ByteStrings], ByteStrings]:
     """What to teach and what to ask. From a user's own sources, a few records are kept back."""
     import json
 
     import numpy as np
 
-    from stream_nb.records.values import Values
+    from stream_nb.records.values import ByteStrings
 
     records: list[dict[str, object]] = [{"text": word} for word in _NEVER_LEARNED]
     if own:
@@ -113,10 +113,10 @@ def _set_aside(
         for record in records:
             record.pop(label, None)
         chunks, records = kept, records + [{name: _NEVER_LEARNED[-1]} for name in texts[:1]]
-    return chunks, Values.of([json.dumps(record).encode() for record in records])
+    return chunks, ByteStrings.of([json.dumps(record).encode() for record in records])
 
 
-def _tour(settings: "Settings", taught: list["Values"], asked: "Values") -> None:
+def _tour(settings: Settings, taught: list[ByteStrings], asked: ByteStrings) -> None:
     from stream_nb.cli import tables
     from stream_nb.cli.replay import watch
     from stream_nb.service import tailing
@@ -151,25 +151,25 @@ def _tour(settings: "Settings", taught: list["Values"], asked: "Values") -> None
     _say("The digests match")
 
 
-def _circulate(settings: "Settings", taught: list["Values"], stop: threading.Event) -> None:
+def _circulate(settings: Settings, taught: list[ByteStrings], stop: threading.Event) -> None:
     """Send a few records to both topics, ten times a second."""
     import random
 
-    from stream_nb.records.values import Values
+    from stream_nb.records.values import ByteStrings
 
     each = max(_CIRCULATING // len(taught), 1)
     pool = [line for values in taught for line in random.choices(values.tolist(), k=each)]
 
-    def trickle(most: int) -> Iterator[Values]:
+    def trickle(most: int) -> Iterator[ByteStrings]:
         while not stop.wait(0.1):
-            yield Values.of(random.choices(pool, k=random.randint(1, most)))
+            yield ByteStrings.of(random.choices(pool, k=random.randint(1, most)))
 
     asking = settings, settings.names.unlabeled, trickle(40)
     threading.Thread(target=_send, args=asking, daemon=True).start()
     _send(settings, settings.names.labeled, trickle(15))
 
 
-def _send(settings: "Settings", name: str, chunks: Iterator["Values"]) -> None:
+def _send(settings: Settings, name: str, chunks: Iterator[ByteStrings]) -> None:
     from stream_nb.kafka.topics import LABELED, Topics
     from stream_nb.service.sending import Sender
 

@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 
 from stream_nb.cli import options, terminal, unused
-from stream_nb.cli.options import Given
+from stream_nb.cli.options import ParsedOptions
 
 if TYPE_CHECKING:
     from stream_nb.evaluation import Batches
@@ -56,7 +56,7 @@ def evaluate(
     from stream_nb.evaluation import plots, report
 
     terminal.say_each_once()
-    given = Given(shared)
+    given = ParsedOptions(shared)
     unused.warn_for_sources(sources + test)
     schema, rules = inputs.settle(given.choices, None, sources)
     experiment = evaluation.Experiment(
@@ -85,14 +85,14 @@ def _can_be_read_again(source: str) -> bool:
     return source != "-" and (os.path.isfile(source) or os.path.isdir(source))  # noqa: PTH112, PTH113
 
 
-def _spooled(chunks: Iterable[Any], file: IO[bytes]) -> "Batches":
+def _spooled(chunks: Iterable[Any], file: IO[bytes]) -> Batches:
     """Copy the chunks to a file of our own, from which they can be read many times."""
     count = 0
     for rows in chunks:
         pickle.dump(rows, file)
         count += 1
 
-    def again() -> Iterator["Rows"]:
+    def again() -> Iterator[Rows]:
         file.seek(0)
         return (pickle.load(file) for _ in range(count))
 

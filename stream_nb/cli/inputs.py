@@ -6,12 +6,14 @@ from contextlib import AbstractContextManager, nullcontext
 from stream_nb import sources
 from stream_nb.cli import terminal
 from stream_nb.errors import InputError, UsageError
-from stream_nb.settings import Choices, Rules, Schema
+from stream_nb.settings import Overrides, ReadOptions, Schema
 from stream_nb.snapshot import Snapshot
-from stream_nb.sources import Reading, Rows
+from stream_nb.sources import Rows, SourceOptions
 
 
-def settle(choices: Choices, stored: Snapshot | None, names: Sequence[str]) -> tuple[Schema, Rules]:
+def settle(
+    choices: Overrides, stored: Snapshot | None, names: Sequence[str]
+) -> tuple[Schema, ReadOptions]:
     """Options given, else the snapshot's, else defaults that suit the sources."""
     if stored:
         schema = choices.schema(stored.contents.schema)
@@ -26,7 +28,7 @@ def settle(choices: Choices, stored: Snapshot | None, names: Sequence[str]) -> t
     return choices.schema(Schema.of(image="image") if images else None), choices.rules()
 
 
-def read(names: Sequence[str], reading: Reading, doing: str | None) -> Iterator[Rows]:
+def read(names: Sequence[str], reading: SourceOptions, doing: str | None) -> Iterator[Rows]:
     """With no word for what it is `doing`, there is no progress bar."""
     for name in names:
         records = 0

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_nb.cli import options
-from stream_nb.cli.options import Given
+from stream_nb.cli.options import ParsedOptions
 from stream_nb.cli.terminal import console
 from stream_nb.printable import printable
 
@@ -28,14 +28,14 @@ def inspect(as_json: bool, **shared: Any) -> None:
     """
     from stream_nb.snapshot import load
 
-    facts = describe(load(Given(shared).path))
+    facts = describe(load(ParsedOptions(shared).path))
     if as_json:
         click.echo(json.dumps(facts))
     else:
         _show(facts)
 
 
-def describe(snapshot: "Snapshot") -> dict[str, Any]:
+def describe(snapshot: Snapshot) -> dict[str, Any]:
     contents, origin, counts = snapshot.contents, snapshot.origin, snapshot.contents.counts
     sizes = zip(contents.classes, contents.sizes[:, 0].tolist(), strict=True)
     return {

@@ -7,10 +7,10 @@ from typing import Any
 import click
 
 from stream_nb.cli import options, unused
-from stream_nb.cli.options import Given
+from stream_nb.cli.options import ParsedOptions
 from stream_nb.cli.terminal import log
 from stream_nb.errors import SnapshotError
-from stream_nb.settings import Scoring
+from stream_nb.settings import ScoringOptions
 
 
 @click.command()
@@ -38,7 +38,7 @@ def train(sources: tuple[str, ...], **shared: Any) -> None:
     from stream_nb.records import strict
     from stream_nb.snapshot import Origin, Snapshot, SnapshotFile
 
-    given = Given(shared)
+    given = ParsedOptions(shared)
     unused.warn_for_sources(sources)
     with SnapshotFile(given.path) as file:
         stored = file.existing if file.existing and file.existing.contents.records else None
@@ -48,21 +48,21 @@ def train(sources: tuple[str, ...], **shared: Any) -> None:
         model = stored.model(given.scoring) if stored else Model(schema, given.scoring)
         before = model.records
         chunks = inputs.read(sources, given.reading(schema, rules), "learning")
-        checked = strict.lessons(chunks, schema, rules, model.tally.classes)
-        consume_behind((lessons for _, _, lessons in checked), model.learn)
+        checked = strict.examples(chunks, schema, rules, model.statistics.classes)
+        consume_behind((examples for _, _, examples in checked), model.learn)
         if model.records == before:
             raise inputs.nothing_in(sources)
-        model.reweigh()
+        model.fit_weights()
         origin = replace(stored.origin if stored else Origin(), files=True)
         if stored and origin.offsets:  # the topic is still read as it was
             rules = replace(stored.rules, max_classes=rules.max_classes)
         python = stored.python if stored else {}
-        file.save(Snapshot(model.contents(), rules, origin, model.weights, python))
+        file.save(Snapshot(model.export(), rules, origin, model.weights, python))
     learned, classes = f"{model.records - before:,}", len(model.class_sizes())
     log.info("learned %s records; %s has %d classes", learned, given.path, classes)
     if classes == 1:
         log.warning("with one class, every answer is that class until another is learned")
-    if given.scoring != Scoring():
+    if given.scoring != ScoringOptions():
         log.warning("a snapshot holds only counts: give %s to predict and run too", given.scoring)
 
 
@@ -82,12 +82,12 @@ def merge(snapshots: tuple[Path, ...], force: bool, **shared: Any) -> None:
     from stream_nb.classifier import saving
     from stream_nb.snapshot import Snapshot, SnapshotFile, load
 
-    path, paths = Given(shared).path, [each.resolve() for each in snapshots]
+    path, paths = ParsedOptions(shared).path, [each.resolve() for each in snapshots]
     if len(set(paths)) < len(paths):
         raise SnapshotError("a snapshot is given twice: its counts would overlap")
     with SnapshotFile(path) as file:
         first = load(snapshots[0])
-        model, origin, rules = first.model(Scoring()), first.origin, first.rules
+        model, origin, rules = first.model(ScoringOptions()), first.origin, first.rules
         python = first.python
         for other in map(load, snapshots[1:]):
             if not model.schema.matches(other.contents.schema):
@@ -102,7 +102,7 @@ def merge(snapshots: tuple[Path, ...], force: bool, **shared: Any) -> None:
                     )
                 rules = other.rules
             origin = origin.merged(other.origin)
-            model.absorb(other.contents)
+            model.merge(other.contents)
             python = saving.merged_extras(python, other.python)
         old = file.existing
         if old and not force and path.resolve() not in paths and not origin.holds(old.origin):
@@ -110,6 +110,6 @@ def merge(snapshots: tuple[Path, ...], force: bool, **shared: Any) -> None:
                 f"{path} was kept, because it holds counts that the merge may not: give it as an "
                 "input too, choose another --model, or use --force"
             )
-        model.reweigh()
-        file.save(Snapshot(model.contents(), rules, origin, model.weights, python))
+        model.fit_weights()
+        file.save(Snapshot(model.export(), rules, origin, model.weights, python))
     log.info("%s has %s records", path, f"{model.records:,}")

@@ -12,18 +12,18 @@ from stream_nb.settings import (
     EVENT_MODELS,
     FORMATS,
     KINDS,
-    Answering,
-    Choices,
     Field,
-    Names,
-    Rules,
+    Overrides,
+    PredictionOptions,
+    ReadOptions,
     Schema,
-    Scoring,
+    ScoringOptions,
+    TopicNames,
 )  # fmt: skip
 
 if TYPE_CHECKING:
     from stream_nb.kafka.cluster import Cluster
-    from stream_nb.sources import Reading
+    from stream_nb.sources import SourceOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -100,7 +100,7 @@ force = option("--force", is_flag=True, help="Replace a snapshot even with one t
 
 
 @dataclass(frozen=True)
-class Given:
+class ParsedOptions:
     """A command's shared options, as settings."""
 
     options: dict[str, Any] = field(repr=False)
@@ -110,40 +110,40 @@ class Given:
         return Path(self.options["model"] or f"{self.options['name']}.msgpack")
 
     @property
-    def names(self) -> Names:
+    def names(self) -> TopicNames:
         topics = {key[:-6]: value for key, value in self.options.items() if key.endswith("_topic")}
-        return Names.of(self.options["name"], self.options["group"], **topics)
+        return TopicNames.of(self.options["name"], self.options["group"], **topics)
 
     @property
-    def cluster(self) -> "Cluster":
+    def cluster(self) -> Cluster:
         from stream_nb.kafka.cluster import Cluster
 
         config = self.options["kafka_config"]
         return Cluster(self.options["bootstrap"], config and config.resolve())
 
     @property
-    def choices(self) -> Choices:
+    def choices(self) -> Overrides:
         get = self.options.get
         named = (Field(name, kind) for kind in KINDS for name in get(kind, ()))
-        return Choices(
+        return Overrides(
             tuple(named), get("hash_bits"), get("label"), get("format"), listed(get("classes")),
             get("max_classes"),
         )  # fmt: skip
 
     @property
-    def scoring(self) -> Scoring:
-        return Scoring(*(self.options[key] for key in ("event_model", "alpha", "weighting")))
+    def scoring(self) -> ScoringOptions:
+        return ScoringOptions(*(self.options[key] for key in ("event_model", "alpha", "weighting")))
 
     @property
-    def answering(self) -> Answering:
+    def answering(self) -> PredictionOptions:
         keys = "top", "min_probability", "keep", "explain"
-        return Answering(**{key: self.options[key] for key in keys if key in self.options})
+        return PredictionOptions(**{key: self.options[key] for key in keys if key in self.options})
 
-    def reading(self, schema: Schema, rules: Rules, labeled: bool = True) -> "Reading":
-        from stream_nb.sources import Reading
+    def reading(self, schema: Schema, rules: ReadOptions, labeled: bool = True) -> SourceOptions:
+        from stream_nb.sources import SourceOptions
 
         options = self.options
-        return Reading(
+        return SourceOptions(
             schema, rules.label, labeled, options.get("keep", ()), listed(options["columns"]),
             options["label_from"], options["encoding"], options["query"],
         )  # fmt: skip

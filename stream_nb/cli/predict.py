@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_nb.cli import options, terminal, unused
-from stream_nb.cli.options import Given
+from stream_nb.cli.options import ParsedOptions
 from stream_nb.errors import InputError, SnapshotError
-from stream_nb.settings import Answering, Scoring
+from stream_nb.settings import PredictionOptions, ScoringOptions
 
 if TYPE_CHECKING:
     from stream_nb.model.model import Model
-    from stream_nb.sources import Reading, Rows
+    from stream_nb.sources import Rows, SourceOptions
 
 _CLASSES_SHOWN = 20
 
@@ -43,17 +43,17 @@ def predict(sources: tuple[str, ...], **shared: Any) -> None:
     from stream_nb.cli import inputs
     from stream_nb.snapshot import load
 
-    given = Given(shared)
+    given = ParsedOptions(shared)
     unused.warn_for_sources(sources or ["-"], labeled=False)
     answering, scoring = given.answering, given.scoring
     stored = load(given.path)
     given.choices.check_against(stored.contents.schema)
-    if scoring == Scoring() != (saved := saving.read_extras(stored)[0]):
+    if scoring == ScoringOptions() != (saved := saving.read_extras(stored)[0]):
         terminal.log.warning("Python scored this model with %s; give those to match it", saved)
     model = stored.model(scoring)
     if not model.class_sizes():
         raise SnapshotError(f"{given.path} has learned nothing yet")
-    model.reweigh()
+    model.fit_weights()
     reading = given.reading(*inputs.settle(given.choices, stored, sources), labeled=False)
     del stored
     if not sources and sys.stdin.isatty():
@@ -63,17 +63,17 @@ def predict(sources: tuple[str, ...], **shared: Any) -> None:
         _answer(model, inputs.read(sources or ["-"], reading, doing), answering)
 
 
-def _answer(model: "Model", chunks: Iterable["Rows"], answering: Answering) -> None:
+def _answer(model: Model, chunks: Iterable[Rows], answering: PredictionOptions) -> None:
     from stream_nb.cli import tables
     from stream_nb.records import doubts, strict
     from stream_nb.records.unlabeled import Answerer
-    from stream_nb.records.values import Values
+    from stream_nb.records.values import ByteStrings
 
     answerer, output = Answerer(model.schema, answering), tables.Output()
     wanted = list(dict.fromkeys([*model.schema.names, *answering.keep]))
     gaps, columns = doubts.Gaps(wanted), list(map(answerer.columns.index, wanted))
     for rows in chunks:
-        for part, scored in answerer(model, Values.of_lines(rows.jsonl)):
+        for part, scored in answerer(model, ByteStrings.of_lines(rows.jsonl)):
             written, bad = answerer.write(scored), scored.cells.problems.nonzero()[0]
             output.write(written.data[: written.starts[bad[0]] if len(bad) else None].tobytes())
             strict.check_unlabeled(
@@ -83,12 +83,12 @@ def _answer(model: "Model", chunks: Iterable["Rows"], answering: Answering) -> N
     gaps.warn()
 
 
-def _converse(model: "Model", reading: "Reading", answering: Answering) -> None:
+def _converse(model: Model, reading: SourceOptions, answering: PredictionOptions) -> None:
     import msgspec
 
     from stream_nb.cli import tables
     from stream_nb.records.unlabeled import Answerer
-    from stream_nb.records.values import Values
+    from stream_nb.records.values import ByteStrings
     from stream_nb.sources import parse_line
 
     with contextlib.suppress(ImportError):
@@ -100,13 +100,13 @@ def _converse(model: "Model", reading: "Reading", answering: Answering) -> None:
             record = parse_line(input("> "), reading)
             if not record:
                 continue
-            ((_, scored),) = answerer(model, Values.of([msgspec.json.encode(record)]))
+            ((_, scored),) = answerer(model, ByteStrings.of([msgspec.json.encode(record)]))
             if problem := int(scored.cells.problems[0]):
                 raise InputError(answerer.message(problem))
             answer = msgspec.json.decode(answerer.write(scored).data.data)
             tables.show_reasoning(answer, model.class_sizes())
         except (InputError, UnicodeError) as error:
             terminal.log.error("%s", error)
-        except (EOFError, KeyboardInterrupt):
+        except EOFError, KeyboardInterrupt:
             click.echo()
             return

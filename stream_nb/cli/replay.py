@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from stream_nb.cli import options, terminal, unused
-from stream_nb.cli.options import Given
+from stream_nb.cli.options import ParsedOptions
 from stream_nb.errors import SnapshotError, UsageError
 
 
@@ -57,7 +57,7 @@ def replay(check: bool, workers: int | None, scheduler: str | None, **shared: An
     from stream_nb.service.replay import hire
     from stream_nb.snapshot import SnapshotFile, load
 
-    given = Given(shared)
+    given = ParsedOptions(shared)
     partitions, until = shared["partitions"] or (), shared["until"]
     if (partitions or until is not None) and (check or not shared["model"]):
         raise UsageError("a partial replay needs its own --model, and cannot be a --check")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_nb.cli import options, terminal, unused
-from stream_nb.cli.options import Given
+from stream_nb.cli.options import ParsedOptions
 
 if TYPE_CHECKING:
     from stream_nb.service.loop import Settings
@@ -70,7 +70,7 @@ def run(http: str | None, http_token: str | None, log_format: str, **shared: Any
     terminal.set_up_logging("json" if log_format == "json" else "stamped")
     from stream_nb.service.loop import Settings
 
-    given = Given(shared)
+    given = ParsedOptions(shared)
     own = ("only", "until_idle", "accept_gap", "instance", "checkpoint_every")
     settings = Settings(
         given.cluster, given.names, given.path, given.choices, given.scoring, given.answering,
@@ -92,7 +92,7 @@ def _warn_of_unused(only: str | None, http: str | None) -> None:
 
 
 def serve(
-    settings: "Settings", stop: threading.Event, http: str | None = None, token: str | None = None
+    settings: Settings, stop: threading.Event, http: str | None = None, token: str | None = None
 ) -> None:
     from stream_nb.service.service import Service
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_nb import sources
 from stream_nb.cli import inputs, terminal, unused
-from stream_nb.cli.options import Given
+from stream_nb.cli.options import ParsedOptions
 from stream_nb.errors import InputError
 from stream_nb.features.cells import NESTED
 from stream_nb.features.featuriser import Featuriser
@@ -17,15 +17,15 @@ from stream_nb.records import strict
 from stream_nb.records.labeled import LabeledReader
 from stream_nb.records.parser import to_msgpack
 from stream_nb.records.unlabeled import Answerer
-from stream_nb.records.values import Values
+from stream_nb.records.values import ByteStrings
 from stream_nb.service.instance import name_for
 from stream_nb.service.sending import Sender
-from stream_nb.settings import Answering, Rules, Schema
+from stream_nb.settings import PredictionOptions, ReadOptions, Schema
 from stream_nb.snapshot import Snapshot, load
 from stream_nb.sources import Rows
 
 
-def send_sources(given: Given, names: Sequence[str], labeled: bool) -> tuple[int, str]:
+def send_sources(given: ParsedOptions, names: Sequence[str], labeled: bool) -> tuple[int, str]:
     """Returns how many records were sent, and to which topic."""
     stored = load(given.path) if given.path.exists() else None
     schema, rules = inputs.settle(given.choices, stored, names)
@@ -67,22 +67,22 @@ def _compare(stored: Snapshot, path: Path, schema: Schema, label: str) -> None:
 
 
 def _checked(
-    chunks: Iterable[Rows], schema: Schema, rules: Rules, labeled: bool
-) -> Iterator[tuple[Rows, Values]]:
+    chunks: Iterable[Rows], schema: Schema, rules: ReadOptions, labeled: bool
+) -> Iterator[tuple[Rows, ByteStrings]]:
     if labeled:
-        yield from ((rows, values) for rows, values, _ in strict.lessons(chunks, schema, rules))
+        yield from ((rows, values) for rows, values, _ in strict.examples(chunks, schema, rules))
         return
-    answerer, featurise = Answerer(schema, Answering()), Featuriser(schema)
+    answerer, featurise = Answerer(schema, PredictionOptions()), Featuriser(schema)
     for rows in chunks:
-        values = Values.of_lines(rows.jsonl)
+        values = ByteStrings.of_lines(rows.jsonl)
         featurise(cells := answerer.parse(values))
         strict.check_unlabeled(rows, cells.problems, answerer.message, schema)
         yield rows, values
 
 
 def _for_topic(
-    rows: Rows, values: Values, topic: Topic, schema: Schema, rules: Rules, labeled: bool
-) -> Values:
+    rows: Rows, values: ByteStrings, topic: Topic, schema: Schema, rules: ReadOptions, labeled: bool
+) -> ByteStrings:
     found = np.zeros(values.records, np.int32)
     if rules.format == "msgpack":
         values = to_msgpack(values, found)
@@ -95,8 +95,10 @@ def _for_topic(
     return values
 
 
-def _to_lines(rows: Rows, values: Values, schema: Schema, rules: Rules, labeled: bool) -> Values:
-    reader = LabeledReader(schema, Rules(rules.label))
+def _to_lines(
+    rows: Rows, values: ByteStrings, schema: Schema, rules: ReadOptions, labeled: bool
+) -> ByteStrings:
+    reader = LabeledReader(schema, ReadOptions(rules.label))
     cells = reader.parse(values)
     names = [*schema.names, rules.label] if labeled else schema.names
     columns = [cells.values(reader.columns.index(name)) for name in names]
@@ -109,4 +111,4 @@ def _to_lines(rows: Rows, values: Values, schema: Schema, rules: Rules, labeled:
             f"{rows.where(row)}: a bare line cannot hold a tab, a list, _weight or _was: "
             "use --format json"
         )
-    return Values.of(lines)
+    return ByteStrings.of(lines)

@@ -28,7 +28,7 @@ class Output:
                 console().print(_row("input", "label", "probability"), style="bold")
             try:
                 _show_answer(json.loads(line))
-            except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            except ValueError, TypeError, KeyError, AttributeError, RecursionError:
                 print(printable(line.decode(errors="replace")))  # anyone can write to a topic
         sys.stdout.flush()
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("stream_nb")
 
 
-def console(stderr: bool = False) -> "Console":
+def console(stderr: bool = False) -> Console:
     """A console that reads no markup in what it prints."""
     from rich.console import Console
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from stream_nb.cli import options, terminal
-from stream_nb.cli.options import Given
+from stream_nb.cli.options import ParsedOptions
 
 
 @click.command()
@@ -30,7 +30,7 @@ def send(sources: tuple[str, ...], unlabeled: bool, **shared: Any) -> None:
     """
     from stream_nb.cli.sending import send_sources
 
-    sent, topic = send_sources(Given(shared), sources, labeled=not unlabeled)
+    sent, topic = send_sources(ParsedOptions(shared), sources, labeled=not unlabeled)
     terminal.log.info("sent %s records to %s", f"{sent:,}", topic)
 
 
@@ -52,7 +52,7 @@ def tail(from_start: bool, until_idle: bool, rejected: bool, **shared: Any) -> N
     from stream_nb.cli import tables
     from stream_nb.service import tailing
 
-    given, output = Given(shared), tables.Output()
+    given, output = ParsedOptions(shared), tables.Output()
     topic = given.names.rejected if rejected else given.names.predictions
     for records in tailing.follow(given.cluster, topic, rejected, from_start, until_idle, stop):
         if rejected:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from stream_nb.errors import InputError
 from stream_nb.jit import Flags
-from stream_nb.model.tally import Lessons
+from stream_nb.model.statistics import Examples
 from stream_nb.records.strict import Batch
 
 _LISTED = 100_000  # distinct inputs, up to which the held-out share is exact
@@ -22,9 +22,9 @@ class Split:
     Equal inputs so fall on one side, and the order of the records changes nothing.
     """
 
-    def __init__(self, lessons: Iterable[Lessons]) -> None:
+    def __init__(self, examples: Iterable[Examples]) -> None:
         hashes = np.empty(0, np.uint64)
-        for each in lessons:
+        for each in examples:
             hashes = np.union1d(hashes, scatter(each))
             if len(hashes) > _LISTED:  # so many that chance alone gives a fifth
                 self._bound = np.uint64((1 << 64) // 5)
@@ -35,10 +35,10 @@ class Split:
             )
         self._bound = hashes[max(round(len(hashes) / 5), 1)]
 
-    def holds_out(self, lessons: Lessons) -> Flags:
-        return scatter(lessons) < self._bound
+    def holds_out(self, examples: Examples) -> Flags:
+        return scatter(examples) < self._bound
 
 
-def scatter(lessons: Lessons) -> NDArray[np.uint64]:
+def scatter(examples: Examples) -> NDArray[np.uint64]:
     """A hash of each input, unrelated to the order by which self-weighting picks its sample."""
-    return lessons.features.identities().view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return examples.features.identities().view(np.uint64) * np.uint64(0x9E3779B97F4A7C15)

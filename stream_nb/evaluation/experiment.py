@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from stream_nb.errors import InputError
-from stream_nb.evaluation import examples
-from stream_nb.evaluation.examples import Batches, Split
+from stream_nb.evaluation.examples import Batches, Split, scatter
 from stream_nb.evaluation.metrics import Marks, Metrics
 from stream_nb.model.model import Model
-from stream_nb.model.tally import Lessons
+from stream_nb.model.statistics import Examples
 from stream_nb.records import strict
-from stream_nb.settings import EVENT_MODELS, Rules, Schema, Scoring
+from stream_nb.settings import EVENT_MODELS, ReadOptions, Schema, ScoringOptions
 
 _HALVINGS = 8  # of the training records, for the learning curve
 
@@ -21,8 +20,8 @@ _HALVINGS = 8  # of the training records, for the learning curve
 @dataclass(frozen=True)
 class Experiment:
     schema: Schema = field(default_factory=Schema)
-    rules: Rules = field(default_factory=Rules)
-    scoring: Scoring = field(default_factory=Scoring)
+    rules: ReadOptions = field(default_factory=ReadOptions)
+    scoring: ScoringOptions = field(default_factory=ScoringOptions)
     min_probability: float = 0.0
     compare: bool = False  # also score under every other event model
     curve: bool = False  # also train on parts of the records
@@ -36,7 +35,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Evaluation:
-    scoring: Scoring
+    scoring: ScoringOptions
     trained: int
     majority: str  # the largest class in training
     baseline: float  # the accuracy of always answering that
@@ -57,18 +56,18 @@ class Evaluation:
 def evaluate(experiment: Experiment, train: Batches, test: Batches | None = None) -> Evaluation:
     """With no `test`, a fifth of `train` is held out, and `train` is read up to three times."""
 
-    def read(batches: Batches) -> Iterator[Lessons]:
-        for _, _, lessons in strict.lessons(batches(), experiment.schema, experiment.rules):
-            yield lessons
+    def read(batches: Batches) -> Iterator[Examples]:
+        for _, _, examples in strict.examples(batches(), experiment.schema, experiment.rules):
+            yield examples
 
     split = None if test else Split(read(train))
 
-    def side(batches: Batches, held_out: bool) -> Iterator[Lessons]:
-        for lessons in read(batches):
+    def side(batches: Batches, held_out: bool) -> Iterator[Examples]:
+        for examples in read(batches):
             if split:
-                yield lessons.take(np.flatnonzero(split.holds_out(lessons) == held_out))
+                yield examples.take(np.flatnonzero(split.holds_out(examples) == held_out))
             else:
-                yield lessons
+                yield examples
 
     scoring = experiment.scoring
     whole, *parts = _train(experiment, side(train, False))
@@ -92,33 +91,33 @@ def evaluate(experiment: Experiment, train: Batches, test: Batches | None = None
     )
 
 
-def _train(experiment: Experiment, batches: Iterator[Lessons]) -> list[Model]:
+def _train(experiment: Experiment, batches: Iterator[Examples]) -> list[Model]:
     """A model of all the records, then for a curve models of a half, a quarter and so on."""
     count = 1 + _HALVINGS * experiment.curve
     models = [Model(experiment.schema, experiment.scoring) for _ in range(count)]
-    for lessons in batches:
-        models[0].learn(lessons)
+    for examples in batches:
+        models[0].learn(examples)
         for halvings, model in enumerate(models[1:], 1):
             # By hash, so that a file sorted by class gives parts with every class.
-            lessons = lessons.take(np.flatnonzero(examples.scatter(lessons) % (1 << halvings) == 0))
-            model.learn(lessons)
+            examples = examples.take(np.flatnonzero(scatter(examples) % (1 << halvings) == 0))
+            model.learn(examples)
     return models
 
 
 def _rivals(model: Model) -> list[Model]:
     """The same counts under each event model."""
-    contents = model.contents()
+    contents = model.export()
     scorings = [replace(model.scoring, event_model=name) for name in EVENT_MODELS]
     return [model if each == model.scoring else Model.of(contents, each) for each in scorings]
 
 
-def _test(models: list[Model], batches: Iterator[Lessons], least: float) -> dict[Model, Metrics]:
+def _test(models: list[Model], batches: Iterator[Examples], least: float) -> dict[Model, Metrics]:
     marks = {model: Marks() for model in models}
     for model in marks:
-        model.reweigh()
-    for lessons in batches:
-        for rows in models[0].batches(len(lessons.labels)):
-            some = lessons.take(np.arange(rows.start, rows.stop))
+        model.fit_weights()
+    for examples in batches:
+        for rows in models[0].batches(len(examples.labels)):
+            some = examples.take(np.arange(rows.start, rows.stop))
             for model, own in marks.items():
                 own.add(some, model.predict(some.features, least))
     return {model: own.metrics() for model, own in marks.items()}

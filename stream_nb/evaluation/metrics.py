@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_nb.errors import InputError
 from stream_nb.model.model import Scores
-from stream_nb.model.tally import Lessons
+from stream_nb.model.statistics import Examples
 
 BINS = 15
 
@@ -53,22 +53,22 @@ class Marks:
         self._pairs: Counter[tuple[str, str | None]] = Counter()
         self._bins = np.zeros((3, BINS))  # records, their probabilities, right answers
 
-    def add(self, lessons: Lessons, scores: Scores) -> None:
+    def add(self, examples: Examples, scores: Scores) -> None:
         guesses, answers = np.maximum(scores.best, -1) + 1, [None, *scores.classes]
         answered = guesses > 0
         stated = scores.probabilities.max(axis=1, initial=0.0)
         bins = np.minimum(stated * BINS, BINS - 1).astype(np.int64)
         places = {name: at for at, name in enumerate(answers)}
-        wanted = np.array([places.get(name, -1) for name in lessons.names])
-        for labels, sign in (lessons.labels, 1), (lessons.was, -1):
+        wanted = np.array([places.get(name, -1) for name in examples.names])
+        for labels, sign in (examples.labels, 1), (examples.was, -1):
             rows = labels >= 0
-            weights = sign * lessons.weights[rows]
+            weights = sign * examples.weights[rows]
             pairs, group = np.unique(
                 labels[rows].astype(np.int64) * len(answers) + guesses[rows], return_inverse=True
             )
             for pair, count in zip(pairs.tolist(), np.bincount(group, weights), strict=True):
                 label, guess = divmod(pair, len(answers))
-                self._pairs[lessons.names[label], answers[guess]] += int(count)
+                self._pairs[examples.names[label], answers[guess]] += int(count)
             right = wanted[labels[rows]] == guesses[rows]
             for total, each in zip(self._bins, (1, stated[rows], right), strict=True):
                 total += np.bincount(bins[rows], weights * answered[rows] * each, BINS)

@@ -49,7 +49,7 @@ def save(evaluation: Evaluation, path: Path) -> None:
             raise StreamNBError(f"cannot write {path}: {error.strerror or error}") from error
 
 
-def _figure(evaluation: Evaluation, names: list[str]) -> "Figure":
+def _figure(evaluation: Evaluation, names: list[str]) -> Figure:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(13, 8), layout="constrained")
@@ -60,7 +60,7 @@ def _figure(evaluation: Evaluation, names: list[str]) -> "Figure":
     return figure
 
 
-def _confusion(axes: "Axes", metrics: Metrics, names: list[str]) -> None:
+def _confusion(axes: Axes, metrics: Metrics, names: list[str]) -> None:
     counts = np.array([[metrics.confusion.get(a, {}).get(b, 0) for b in names] for a in names])
     shares = counts / [[max(metrics.classes[name].records, 1)] for name in names]
     image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
@@ -78,7 +78,7 @@ def _confusion(axes: "Axes", metrics: Metrics, names: list[str]) -> None:
         axes.text(column, row, count, ha="center", va="center", color=colour, size=size)
 
 
-def _reliability(axes: "Axes", evaluation: Evaluation) -> None:
+def _reliability(axes: Axes, evaluation: Evaluation) -> None:
     axes.plot([0, 1], [0, 1], "--", color="grey", label="perfect")
     models = evaluation.comparison or {evaluation.scoring.event_model: evaluation.metrics}
     for name, metrics in models.items():
@@ -92,7 +92,7 @@ def _reliability(axes: "Axes", evaluation: Evaluation) -> None:
     axes.legend(fontsize="small")
 
 
-def _curve(axes: "Axes", evaluation: Evaluation) -> None:
+def _curve(axes: Axes, evaluation: Evaluation) -> None:
     curve = evaluation.curve or [Point(evaluation.trained, evaluation.metrics.accuracy)]
     axes.plot([p.trained for p in curve], [p.accuracy for p in curve], "o-", label="accuracy")
     axes.axhline(evaluation.baseline, linestyle="--", color="grey", label="majority baseline")

@@ -22,7 +22,7 @@ class Bags(NamedTuple):
     counts: Int32s
 
     @classmethod
-    def room(cls, records: int, features: int) -> "Bags":
+    def room(cls, records: int, features: int) -> Bags:
         return cls(
             np.zeros(records + 1, np.int64),
             np.empty(features, np.int64),
@@ -30,11 +30,11 @@ class Bags(NamedTuple):
         )
 
     @classmethod
-    def singles(cls, keys: Ints) -> "Bags":
+    def singles(cls, keys: Ints) -> Bags:
         return cls(np.arange(len(keys) + 1), keys, np.ones(len(keys), np.int32))
 
     @classmethod
-    def side_by_side(cls, parts: Sequence["Bags"]) -> "Bags":
+    def side_by_side(cls, parts: Sequence[Bags]) -> Bags:
         """Join the bags that different fields gave for the same records."""
         if len(parts) == 1:
             return parts[0]
@@ -46,7 +46,7 @@ class Bags(NamedTuple):
         return joined
 
     @classmethod
-    def stack(cls, batches: Sequence["Bags"]) -> "Bags":
+    def stack(cls, batches: Sequence[Bags]) -> Bags:
         """One batch's records after another's."""
         parts = [batch.trimmed() for batch in (cls.room(0, 0), *batches)]
         return cls(
@@ -55,7 +55,7 @@ class Bags(NamedTuple):
             np.concatenate([part.counts for part in parts]),
         )
 
-    def trimmed(self) -> "Bags":
+    def trimmed(self) -> Bags:
         end = self.starts[-1]
         return Bags(self.starts, self.keys[:end], self.counts[:end])
 
@@ -63,12 +63,12 @@ class Bags(NamedTuple):
         """No bag has more keys than this."""
         return max(_longest(self.starts), _FEW) if len(self.keys) > _FEW else _FEW
 
-    def merged(self) -> "Bags":
+    def merged(self) -> Bags:
         """Add up the counts of keys that stand more than once in a bag, in place."""
         _merge(*self, np.zeros(4 << self.bound().bit_length(), np.int32))
         return self.trimmed()
 
-    def take(self, rows: Ints) -> "Bags":
+    def take(self, rows: Ints) -> Bags:
         starts = np.concatenate([[0], np.cumsum(self.starts[rows + 1] - self.starts[rows])])
         taken = Bags.room(0, starts[-1])._replace(starts=starts)
         _append_rows(*self, rows, starts[:-1].copy(), taken.keys, taken.counts)
@@ -81,7 +81,7 @@ class Features(NamedTuple):
     present: Flags  # [record, field]
 
     @classmethod
-    def stack(cls, batches: Sequence["Features"]) -> "Features":
+    def stack(cls, batches: Sequence[Features]) -> Features:
         bags = Bags.stack([batch.bags for batch in batches])
         numbers = np.concatenate([batch.numbers for batch in batches])
         return cls(bags, numbers, np.concatenate([batch.present for batch in batches]))
@@ -90,10 +90,10 @@ class Features(NamedTuple):
     def records(self) -> int:
         return len(self.present)
 
-    def take(self, rows: Ints) -> "Features":
+    def take(self, rows: Ints) -> Features:
         return Features(self.bags.take(rows), self.numbers[rows], self.present[rows])
 
-    def part(self, rows: slice) -> "Features":
+    def part(self, rows: slice) -> Features:
         """A view of some records, to be scored; its bags do not start at zero."""
         bags = self.bags._replace(starts=self.bags.starts[rows.start : rows.stop + 1])
         return Features(bags, self.numbers[rows], self.present[rows])

@@ -2,7 +2,7 @@
 
 from stream_nb.features import problems
 from stream_nb.features.batch import Bags, Glossary
-from stream_nb.features.cells import NESTED, Cells
+from stream_nb.features.cells import NESTED, Columns
 from stream_nb.features.hashing import hash_bytes, key_of
 from stream_nb.jit import Bytes, Int32s, Ints, kernel
 
@@ -10,7 +10,7 @@ FAMILIES = ("value",)
 
 
 def featurise(
-    cells: Cells, columns: range, family: int, mask: int, glossary: Glossary | None
+    cells: Columns, columns: range, family: int, mask: int, glossary: Glossary | None
 ) -> Bags:
     records = len(cells.problems)
     bags = Bags.room(records, records * len(columns))

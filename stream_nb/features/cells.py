@@ -15,26 +15,26 @@ ABSENT, STRING, LITERAL, NESTED, FLOAT = range(5)
 _MOST_BYTES = 1 << 30  # that spans can reach, with room for other columns
 
 
-class Cells(NamedTuple):
+class Columns(NamedTuple):
     data: Bytes  # valid UTF-8 within each span but a float's
     spans: Int32s  # [column, record] -> kind, start, end
     problems: Int32s  # [record] -> 0, or why it is rejected
 
     @classmethod
-    def of_strings(cls, columns: Sequence[Sequence[str] | None], records: int) -> "Cells":
+    def of_strings(cls, columns: Sequence[Sequence[str] | None], records: int) -> Columns:
         """Columns of Python strings; `None` stands for a column that no record has."""
         filled = {at: column for at, column in enumerate(columns) if column}
         return Strings.of(filled).cells(len(columns), slice(0, records))
 
-    def take(self, rows: slice) -> "Cells":
-        return Cells(self.data, np.ascontiguousarray(self.spans[:, rows]), self.problems[rows])
+    def take(self, rows: slice) -> Columns:
+        return Columns(self.data, np.ascontiguousarray(self.spans[:, rows]), self.problems[rows])
 
-    def joined(self, other: "Cells", columns: Iterable[int]) -> "Cells":
+    def joined(self, other: Columns, columns: Iterable[int]) -> Columns:
         """These cells, with those `columns` replaced by all of another's."""
         for column, spans in zip(columns, other.spans, strict=True):
             _shift(spans, len(self.data), self.spans[column])
         found = np.where(self.problems, self.problems, other.problems)
-        return Cells(np.concatenate([self.data, other.data]), self.spans, found)
+        return Columns(np.concatenate([self.data, other.data]), self.spans, found)
 
     def values(self, column: int, rows: Ints | slice = slice(None)) -> list[bytes]:
         view = self.data.data
@@ -54,7 +54,7 @@ class Strings(NamedTuple):
     places: Ints  # each column's index among cells
 
     @classmethod
-    def of(cls, columns: Mapping[int, Sequence[str]]) -> "Strings":
+    def of(cls, columns: Mapping[int, Sequence[str]]) -> Strings:
         """One pass in C, which raises TypeError at anything but a string."""
         text = "\0".join([*map("\0".join, columns.values()), ""])
         data = np.frombuffer(bytearray(text, "utf-8"), np.uint8)
@@ -70,14 +70,14 @@ class Strings(NamedTuple):
         sizes: Ints = ends.sum(axis=0) - ends[:-1, -1].sum()
         return sizes
 
-    def cells(self, columns: int, rows: slice) -> Cells:
+    def cells(self, columns: int, rows: slice) -> Columns:
         spans = np.zeros((columns, rows.stop - rows.start, 3), np.int32)
         out = np.empty_like(self.data)  # mostly never touched
         size = _cut(*self, rows.start, out, spans)
         found = np.zeros(spans.shape[1], np.int32)
         if size > _MOST_BYTES:
             size, spans[:], found[:] = 0, 0, problems.TOO_LARGE
-        return Cells(out[:size], spans, found)
+        return Columns(out[:size], spans, found)
 
 
 @inlined

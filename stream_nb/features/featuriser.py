@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_nb.features import category, image, number, problems, text, tokens
 from stream_nb.features.batch import Bags, Features, Glossary
-from stream_nb.features.cells import Cells
+from stream_nb.features.cells import Columns
 from stream_nb.features.hashing import FULL_MASK
 from stream_nb.jit import Flags, Int32s, kernel
 from stream_nb.settings import Schema
@@ -46,7 +46,7 @@ class Featuriser:
         self._numbers = range(numbers_at, len(self.fields))
         self._categories = range(numbers_at - len(schema.named("category")), numbers_at)
 
-    def __call__(self, cells: Cells, glossary: Glossary | None = None) -> Features:
+    def __call__(self, cells: Columns, glossary: Glossary | None = None) -> Features:
         """Featurise every record, marking in `cells.problems` those that cannot be."""
         present = np.empty((len(cells.problems), len(self.fields)), np.bool_)
         _mark_present(cells.spans, cells.problems, present)

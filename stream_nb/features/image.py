@@ -10,7 +10,7 @@ from stream_nb import limits
 from stream_nb.errors import require
 from stream_nb.features import problems
 from stream_nb.features.batch import Bags, Glossary
-from stream_nb.features.cells import Cells
+from stream_nb.features.cells import Columns
 from stream_nb.features.hashing import key_of, mix
 from stream_nb.jit import Bytes, Int32s, Ints, inlined, kernel, unsigned
 from stream_nb.overlap import in_halves
@@ -31,7 +31,7 @@ class _TooLargeError(Exception):
     pass
 
 
-def featurise(cells: Cells, column: int, family: int, mask: int, _: Glossary | None) -> Bags:
+def featurise(cells: Columns, column: int, family: int, mask: int, _: Glossary | None) -> Bags:
     require("PIL.Image", "images")
     values = cells.values(column)
 

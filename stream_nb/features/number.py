@@ -8,7 +8,7 @@ import numpy as np
 from stream_nb import limits
 from stream_nb.features import problems
 from stream_nb.features.batch import Bags
-from stream_nb.features.cells import FLOAT, Cells, copy, put
+from stream_nb.features.cells import FLOAT, Columns, copy, put
 from stream_nb.features.hashing import key_of, mix
 from stream_nb.jit import Bytes, Flags, Floats, Int32s, Ints, kernel
 
@@ -21,7 +21,7 @@ _BIN_SHIFT = 49  # keeps a float's sign, exponent and three more bits: eight bin
 _decode = msgspec.json.Decoder(list[float]).decode
 
 
-def parse(cells: Cells, columns: range, problem: int = problems.NOT_NUMBER) -> Floats:
+def parse(cells: Columns, columns: range, problem: int = problems.NOT_NUMBER) -> Floats:
     """[record, column], NaN where missing. Records with anything but a number are rejected."""
     spans = cells.spans[columns.start : columns.stop].reshape(-1, 3)
     table = read(cells.data, spans).reshape(len(columns), -1)
@@ -47,11 +47,11 @@ def read(data: Bytes, spans: Int32s) -> Floats:
     return values
 
 
-def as_cells(table: Floats) -> Cells:
+def as_cells(table: Floats) -> Columns:
     """Cells for floats as [column, record]. NaN is a gap."""
     spans = np.empty((*table.shape, 3), np.int32)
     _span(table.ravel(), spans.reshape(-1, 3))
-    return Cells(table.ravel().view(np.uint8), spans, np.zeros(table.shape[1], np.int32))
+    return Columns(table.ravel().view(np.uint8), spans, np.zeros(table.shape[1], np.int32))
 
 
 def featurise(numbers: Floats, family: int, mask: int) -> Bags:

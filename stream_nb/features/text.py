@@ -4,7 +4,7 @@ import numpy as np
 
 from stream_nb.features import unicode
 from stream_nb.features.batch import Bags, Glossary
-from stream_nb.features.cells import Cells, character
+from stream_nb.features.cells import Columns, character
 from stream_nb.features.hashing import key_of, mix
 from stream_nb.features.unicode import ALONE, CODE, IGNORED, LETTER, MARK, ROLE_SHIFT
 from stream_nb.intrinsics import rarely
@@ -19,7 +19,9 @@ _SPELLED = -1  # the note of a 4-gram, whose origin is its letters and not a spa
 _PAIR = (1 << 42) - 1  # two code points
 
 
-def featurise(cells: Cells, column: int, family: int, mask: int, glossary: Glossary | None) -> Bags:
+def featurise(
+    cells: Columns, column: int, family: int, mask: int, glossary: Glossary | None
+) -> Bags:
     data, spans, lengths = unicode.prepare(cells, column)
     total, longest = _room(lengths)
     bags, tokens = Bags.room(len(spans), total), np.empty((3, longest), np.int64)

@@ -5,7 +5,7 @@ import numpy as np
 from stream_nb import limits
 from stream_nb.features import number, problems
 from stream_nb.features.batch import Bags, Glossary
-from stream_nb.features.cells import ABSENT, LITERAL, NESTED, STRING, Cells, character, copy, put
+from stream_nb.features.cells import ABSENT, LITERAL, NESTED, STRING, Columns, character, copy, put
 from stream_nb.features.hashing import hash_bytes, key_of
 from stream_nb.features.syntax import OPEN, QUOTE, literal, peek, skip_space, string
 from stream_nb.jit import Bytes, Floats, Int32s, Ints, inlined, kernel
@@ -15,7 +15,9 @@ FAMILIES = ("token",)
 _IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)])  # the last is U+3000
 
 
-def featurise(cells: Cells, column: int, family: int, mask: int, glossary: Glossary | None) -> Bags:
+def featurise(
+    cells: Columns, column: int, family: int, mask: int, glossary: Glossary | None
+) -> Bags:
     spans = cells.spans[column]
     size, longest_map = _room(cells.data, spans)
     bags, text = Bags.room(len(spans), size // 2 + len(spans)), np.empty(size, np.uint8)

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_nb import limits
 from stream_nb.features import problems
-from stream_nb.features.cells import NESTED, Cells, character
+from stream_nb.features.cells import NESTED, Columns, character
 from stream_nb.jit import Bytes, Flags, Int32s, inlined, kernel, unsigned
 
 VERSION = unicodedata.unidata_version
@@ -34,14 +34,14 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
 
 
-def prepare(cells: Cells, column: int) -> tuple[Bytes, Int32s, Int32s]:
+def prepare(cells: Columns, column: int) -> tuple[Bytes, Int32s, Int32s]:
     """A column as text that the table alone can fold: data, spans and lengths in characters."""
     data, spans = cells.data, cells.spans[column]
     lengths, in_context = _survey(data, spans, cells.problems, column)
     if in_context is not None:
         rows = np.flatnonzero(in_context)
         texts = [fold(value.decode()) for value in cells.values(column, rows)]
-        folded = Cells.of_strings([texts], len(texts))
+        folded = Columns.of_strings([texts], len(texts))
         folded.spans[0, :, 1:] += len(data)
         data, spans = np.concatenate([data, folded.data]), spans.copy()
         spans[rows] = folded.spans[0]

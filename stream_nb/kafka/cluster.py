@@ -127,7 +127,7 @@ def _receive(socket: Any) -> tuple[bytes, Exception | None]:
         while piece := socket.recv(_READ_BYTES):
             pieces.append(piece)
         problem = errors.KafkaConnectionError("socket disconnected")
-    except (BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+    except BlockingIOError, InterruptedError, ssl.SSLWantReadError, ssl.SSLWantWriteError:
         problem = None
     except (OSError, AttributeError) as error:  # the latter when the transport has been closed
         problem = errors.KafkaConnectionError(error)

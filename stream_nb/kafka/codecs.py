@@ -25,6 +25,6 @@ def expand(codec: int, data: memoryview, out: Bytes) -> int | None:
             end = at + 4 + int.from_bytes(data[at : at + 4])
             size += cramjam.snappy.decompress_raw_into(data[at + 4 : end], out.data[size:])
             at = end
-    except (cramjam.DecompressionError, KeyError, ValueError, OSError):
+    except cramjam.DecompressionError, KeyError, ValueError, OSError:
         return None
     return size

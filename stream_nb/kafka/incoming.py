@@ -11,7 +11,7 @@ from stream_nb.errors import BrokerError, OutageError
 from stream_nb.jit import Bytes, Flags, Ints, as_array
 from stream_nb.kafka import codecs, wire
 from stream_nb.kafka.wire import ATTRIBUTES, COUNT, END, HIGH, LOW, OWNER, PRODUCER, START
-from stream_nb.records.values import UNREADABLE, Values
+from stream_nb.records.values import UNREADABLE, ByteStrings
 
 CHUNK_BYTES = 1 << 19  # a chunk's features then stay in the processor's cache
 _COMMIT_FLAG = 8  # where a marker's record says that its transaction committed
@@ -43,19 +43,19 @@ class Records(NamedTuple):
         return self.table[wire.TIMESTAMP : wire.KEY].ravel()
 
     @property
-    def keys(self) -> Values:
-        return Values(self.data, *self.table[wire.KEY : wire.KEY + 2])
+    def keys(self) -> ByteStrings:
+        return ByteStrings(self.data, *self.table[wire.KEY : wire.KEY + 2])
 
     @property
-    def values(self) -> Values:
-        return Values(self.data, *self.table[wire.VALUE : wire.VALUE + 2])
+    def values(self) -> ByteStrings:
+        return ByteStrings(self.data, *self.table[wire.VALUE : wire.VALUE + 2])
 
     @property
-    def headers(self) -> Values:
+    def headers(self) -> ByteStrings:
         """Each record's headers, as they are on the wire."""
-        return Values(self.data, *self.table[wire.HEADERS : wire.HEADERS + 2])
+        return ByteStrings(self.data, *self.table[wire.HEADERS : wire.HEADERS + 2])
 
-    def take(self, rows: slice | Flags) -> "Records":
+    def take(self, rows: slice | Flags) -> Records:
         """Some of the records. Only a slice's positions mean anything."""
         if isinstance(rows, slice) and rows.stop >= self.size:
             if not rows.start:

@@ -14,7 +14,7 @@ from stream_nb.errors import BrokerError
 from stream_nb.jit import Bytes, Flags, Ints
 from stream_nb.kafka import wire
 from stream_nb.kafka.topics import Topic
-from stream_nb.records.values import Values
+from stream_nb.records.values import ByteStrings
 
 _HEADER = struct.Struct(">qiibIhiqqqhii")
 _FRAMING = 24  # at most this many bytes of lengths and deltas for each record
@@ -22,17 +22,19 @@ _USUAL_BYTES = 4 << 20  # a topic may allow more than a broker takes in one requ
 
 
 class Outgoing(NamedTuple):
-    keys: Values
-    values: Values
-    headers: Values  # as they are on the wire
+    keys: ByteStrings
+    values: ByteStrings
+    headers: ByteStrings  # as they are on the wire
 
     @classmethod
-    def of_values(cls, values: Values) -> "Outgoing":
+    def of_values(cls, values: ByteStrings) -> Outgoing:
         zeros = np.zeros(values.records, np.int64)
         nothing = np.zeros(1, np.uint8)  # also the header count
-        return cls(Values(nothing, zeros, zeros - 1), values, Values(nothing, zeros, zeros + 1))
+        return cls(
+            ByteStrings(nothing, zeros, zeros - 1), values, ByteStrings(nothing, zeros, zeros + 1)
+        )
 
-    def take(self, rows: Ints | Flags | slice) -> "Outgoing":
+    def take(self, rows: Ints | Flags | slice) -> Outgoing:
         return Outgoing(*(part.take(rows) for part in self))
 
     def sizes(self) -> Ints:

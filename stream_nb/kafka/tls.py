@@ -84,7 +84,7 @@ def _load_authorities(context: ssl.SSLContext, settings: Settings) -> None:
         try:
             # Bundles have comments in any language, and `cadata` takes only ASCII.
             context.load_verify_locations(cadata=store.decode("ascii", "ignore"))
-        except (ssl.SSLError, ValueError):
+        except ssl.SSLError, ValueError:
             raise UsageError(f"{key} holds no certificate that can be read") from None
 
 
@@ -108,7 +108,7 @@ def _load_identity(context: ssl.SSLContext, settings: Settings) -> None:
         with tempfile.NamedTemporaryFile(buffering=0) as file:
             file.write(pem)
             context.load_cert_chain(file.name, password=password)
-    except (ssl.SSLError, ValueError):
+    except ssl.SSLError, ValueError:
         raise UsageError(
             f"cannot load {key}: it must hold the PEM key of the certificate in {certificate}, "
             "and ssl.key.password must open it if it is encrypted"

@@ -13,11 +13,11 @@ from stream_nb.features.featuriser import Featuriser
 from stream_nb.jit import Floats, Ints
 from stream_nb.model import softmax, weighting
 from stream_nb.model.scorer import NO_MEMO, SHARED_FROM, Memo, Scorer, Terms
-from stream_nb.model.tally import Contents, Lessons, Tally
+from stream_nb.model.statistics import Examples, Statistics, StatisticsCopy
 from stream_nb.model.trial import hold_out
 from stream_nb.model.weighting import Weights
 from stream_nb.overlap import in_halves
-from stream_nb.settings import Schema, Scoring
+from stream_nb.settings import Schema, ScoringOptions
 
 UNTRAINED, UNKNOWN, UNCERTAIN = -1, -2, -3
 ABSTENTIONS = {UNTRAINED: "untrained", UNKNOWN: "unknown", UNCERTAIN: "uncertain"}
@@ -56,24 +56,26 @@ class _Outline(NamedTuple):
 
 
 class Model:
-    def __init__(self, schema: Schema, scoring: Scoring = Scoring()) -> None:  # noqa: B008
+    def __init__(self, schema: Schema, scoring: ScoringOptions = ScoringOptions()) -> None:  # noqa: B008
         self.schema = schema
         self.featuriser = Featuriser(schema)
-        self.tally = Tally(schema, len(self.featuriser.families))
+        self.statistics = Statistics(schema, len(self.featuriser.families))
         self.scoring = scoring
-        self.scorer = Scorer(self.tally, self.featuriser.families, scoring)
+        self.scorer = Scorer(self.statistics, self.featuriser.families, scoring)
         self.weights: Weights | None = None
         # Long reads, such as a checkpoint, hold `still` alone, which stops learning but not
         # scoring. A change takes `still`, then `_busy`; scoring takes only `_busy`.
-        self.still = threading.RLock()
+        self.learning_lock = threading.RLock()
         self._busy = threading.RLock()
         self._view: View | None = None
         self._outline: _Outline | None = None
 
     @classmethod
-    def of(cls, contents: Contents, scoring: Scoring, weights: Weights | None = None) -> "Model":
+    def of(
+        cls, contents: StatisticsCopy, scoring: ScoringOptions, weights: Weights | None = None
+    ) -> Model:
         model = cls(contents.schema, scoring)
-        model.absorb(contents)
+        model.merge(contents)
         # Kernels index the weights unchecked, so any of another shape are fitted afresh.
         shapes = (0, len(model.scorer.textbook))
         if weights and weights.scoring == scoring and len(weights.channels or ()) in shapes:
@@ -82,63 +84,65 @@ class Model:
 
     @property
     def records(self) -> int:
-        return self.tally.records
+        return self.statistics.records
 
     def batches(self, records: int, most: int = _BATCH_ROWS) -> Iterator[slice]:
         """The rows to score at once, so that their scores stay small in memory."""
         start = 0
         while start < records:
-            stop = start + min(most, _BATCH_ROWS, _BATCH_SCORES // max(len(self.tally.classes), 1))
+            stop = start + min(
+                most, _BATCH_ROWS, _BATCH_SCORES // max(len(self.statistics.classes), 1)
+            )
             yield slice(start, min(stop, records))
             start = stop
 
     def class_sizes(self) -> dict[str, int]:
         """The classes that can be predicted, in name order."""
         with self._busy:
-            sizes = zip(self.tally.classes, self.tally.sizes[:, 0].tolist(), strict=True)
+            sizes = zip(self.statistics.classes, self.statistics.sizes[:, 0].tolist(), strict=True)
             return {name: size for name, size in sorted(sizes) if size > 0}
 
-    def learn(self, lessons: Lessons) -> None:
-        with self.still:
-            table = self.tally.table
+    def learn(self, examples: Examples) -> None:
+        with self.learning_lock:
+            table = self.statistics.table
             roomier = table.store.with_room()
             with self._busy:
                 table.store, self._view = roomier, None
-                self.tally.learn(lessons)
+                self.statistics.learn(examples)
 
-    def absorb(self, other: Contents) -> None:
+    def merge(self, other: StatisticsCopy) -> None:
         if not self.schema.matches(other.schema):
             raise UsageError(
                 f"cannot merge models of different fields: {self.schema}; {other.schema}"
             )
-        with self.still, self._busy:
+        with self.learning_lock, self._busy:
             self._view = None
-            self.tally.absorb(other)
+            self.statistics.merge(other)
 
-    def take(self, other: "Model") -> None:
+    def take(self, other: Model) -> None:
         """Add the counts of a model of the same settings, which must not be used again."""
-        with self.still, self._busy:
+        with self.learning_lock, self._busy:
             if self.records:
-                self.absorb(other.contents())
+                self.merge(other.export())
             else:
-                self.tally, self.scorer = other.tally, other.scorer
+                self.statistics, self.scorer = other.statistics, other.scorer
                 self._view = self._outline = None
 
-    def contents(self) -> Contents:
-        with self.still:
-            return self.tally.contents()
+    def export(self) -> StatisticsCopy:
+        with self.learning_lock:
+            return self.statistics.export()
 
     def digest(self) -> str:
-        return self.contents().digest()
+        return self.export().digest()
 
-    def reweigh(self, slack: float = 0.0) -> None:
+    def fit_weights(self, slack: float = 0.0) -> None:
         """Fit the weights, unless the model has grown by no more than `slack` since the last."""
         if self.scoring.weighting == "off" or (
             self.weights and self.records <= self.weights.records * (1 + slack)
         ):
             return
-        with self.still:
-            records, trial = self.records, hold_out(self.tally, self.scorer)
+        with self.learning_lock:
+            records, trial = self.records, hold_out(self.statistics, self.scorer)
         weights = Weights(self.scoring, records, None, {})
         if trial:
             fitted = weighting.fit(trial, self.scorer)
@@ -186,7 +190,7 @@ class Model:
         return self._view
 
     def _outlined(self, shown: bytes) -> _Outline:
-        classes, index, fitted = list(self.class_sizes()), self.tally.classes, self.weights
+        classes, index, fitted = list(self.class_sizes()), self.statistics.classes, self.weights
         weights, biases = self.scorer.textbook, np.zeros(len(index))
         if fitted and fitted.channels:
             weights = np.array(fitted.channels)

@@ -10,7 +10,7 @@ import numpy as np
 from stream_nb.features.batch import Bags, Features
 from stream_nb.features.hashing import HASH_BITS
 from stream_nb.jit import Int32s, Ints
-from stream_nb.model.table import Counts, Table
+from stream_nb.model.table import CountColumns, Table
 
 INPUTS = 4096
 _FEATURES = 4_000_000  # long documents and images fill this first, and so keep fewer inputs
@@ -19,7 +19,7 @@ _FEATURES = 4_000_000  # long documents and images fill this first, and so keep 
 class Entries(NamedTuple):
     identities: Ints  # ascending
     features: Features
-    copies: Counts  # how often each input was learned, by class
+    copies: CountColumns  # how often each input was learned, by class
     ceiling: int  # no identity from here up can ever belong
 
 
@@ -46,7 +46,7 @@ class Sample:
             if self._candidates > len(self._batches[0][1].bags.keys) // 2:
                 self._settle()
 
-    def absorb(self, entries: Entries) -> None:
+    def merge(self, entries: Entries) -> None:
         self._ceiling = min(self._ceiling, entries.ceiling)
         self._copies.add_counts(entries.copies)
         self._batches.append((entries.identities, entries.features))

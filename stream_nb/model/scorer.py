@@ -12,9 +12,9 @@ from stream_nb.features.hashing import FULL_MASK, HASH_BITS
 from stream_nb.jit import Flags, Floats, Ints
 from stream_nb.model import evidence, moments, slopes
 from stream_nb.model.evidence import MULTINOMIAL
-from stream_nb.model.table import Counts
-from stream_nb.model.tally import Tally
-from stream_nb.settings import EVENT_MODELS, Scoring
+from stream_nb.model.statistics import Statistics
+from stream_nb.model.table import CountColumns
+from stream_nb.settings import EVENT_MODELS, ScoringOptions
 
 SHARED_FROM = 30_000  # features that are worth a second core
 
@@ -39,7 +39,7 @@ class Memo(NamedTuple):
     values: Floats
 
     @classmethod
-    def of(cls, classes: int) -> "Memo":
+    def of(cls, classes: int) -> Memo:
         lines = 1 << min(_MEMO_VALUES // classes, _MEMO_LINES).bit_length() - 1
         return cls(np.zeros((lines, 2), np.int64), np.empty((lines, 1, classes)))
 
@@ -48,8 +48,10 @@ NO_MEMO = Memo(np.empty((0, 2), np.int64), np.empty((0, 1, 0)))
 
 
 class Scorer:
-    def __init__(self, tally: Tally, families: Sequence[Family], scoring: Scoring) -> None:
-        self._tally, self._scoring = tally, scoring
+    def __init__(
+        self, statistics: Statistics, families: Sequence[Family], scoring: ScoringOptions
+    ) -> None:
+        self._tally, self._scoring = statistics, scoring
         self._gains = evidence.gain_table(scoring.alpha)
         chosen = EVENT_MODELS.index(scoring.event_model)
         plan, textbook, groups = [], list[float](), list[int]()
@@ -73,21 +75,21 @@ class Scorer:
         self.channel_kinds = np.repeat(kinds, np.diff([*firsts, len(textbook)]))
 
     def terms(self) -> Terms:
-        tally = self._tally
-        sizes, absence = tally.sizes[None], None
+        statistics = self._tally
+        sizes, absence = statistics.sizes[None], None
         if self._scoring.event_model == "bernoulli":
-            absence = self._absence(tally.histogram(), self._documents(sizes)[0])[None]
+            absence = self._absence(statistics.histogram(), self._documents(sizes)[0])[None]
         described = None
-        if self._numbers and tally.classes:
-            described = moments.describe(moments.sums(tally.moments))[None]
-        table = tally.table
+        if self._numbers and statistics.classes:
+            described = moments.describe(moments.sums(statistics.moments))[None]
+        table = statistics.table
         return self._terms(sizes, table.totals[None], table.vocabulary[None], absence, described)
 
     def terms_without(self, features: Features, held: Ints) -> Terms:
         """For each record, the terms of a model that was not taught its `held` copies."""
-        tally, table, records = self._tally, self._tally.table, features.records
+        statistics, table, records = self._tally, self._tally.table, features.records
         had = np.column_stack([np.ones(records, np.int64), features.present])
-        sizes = tally.sizes - held[:, :, None] * had[:, None, :]
+        sizes = statistics.sizes - held[:, :, None] * had[:, None, :]
         documents = self._documents(sizes)
         absence = np.zeros(documents.shape)
         if self._scoring.event_model == "bernoulli":
@@ -101,7 +103,7 @@ class Scorer:
         )  # fmt: skip
         described = None
         if self._numbers:
-            described = moments.without(moments.sums(tally.moments), features.numbers, held)
+            described = moments.without(moments.sums(statistics.moments), features.numbers, held)
         return self._terms(sizes, totals, vocabulary, absence, described)
 
     def weigh(
@@ -156,7 +158,7 @@ class Scorer:
             gaussians = moments.gaussians(described)
         return Terms(visible, log_prior, families, gaussians)
 
-    def _absence(self, histogram: Counts, documents: Ints) -> Floats:
+    def _absence(self, histogram: CountColumns, documents: Ints) -> Floats:
         """[family, class] -> how much the features that a class has lower the odds of none."""
         family, count = (histogram.keys >> HASH_BITS) - 1, histogram.keys & FULL_MASK
         size, alpha = documents[family, histogram.classes], self._scoring.alpha

@@ -37,7 +37,7 @@ class Store(NamedTuple):
     state: Ints
 
     @classmethod
-    def empty(cls) -> "Store":
+    def empty(cls) -> Store:
         return cls(_aligned(256), _aligned(1024), np.array([0, 0, 2 * HEAD]))
 
     @property
@@ -45,7 +45,7 @@ class Store(NamedTuple):
         """In bytes, without room that has never been touched."""
         return self.lines.nbytes + self.heap[: self.state[TOP]].nbytes
 
-    def with_room(self, features: int = 0, cells: int = 0) -> "Store":
+    def with_room(self, features: int = 0, cells: int = 0) -> Store:
         """This store or a roomier copy, with room to spare after that much more.
 
         The store can be read meanwhile.

@@ -29,7 +29,7 @@ _BLOCK = 512  # keys that are looked up together
 _NOWHERE = np.empty(0, np.int64)
 
 
-class Counts(NamedTuple):
+class CountColumns(NamedTuple):
     """Cells as columns."""
 
     keys: Ints
@@ -41,8 +41,8 @@ class Counts(NamedTuple):
         """How many features these are, given that each one's cells stand together."""
         return int(np.count_nonzero(self.keys[1:] != self.keys[:-1])) + bool(len(self.keys))
 
-    def where(self, chosen: Flags) -> "Counts":
-        return Counts(*(column[chosen] for column in self))
+    def where(self, chosen: Flags) -> CountColumns:
+        return CountColumns(*(column[chosen] for column in self))
 
 
 class Table:
@@ -64,15 +64,15 @@ class Table:
         while (at := _add_bags(*self._arrays(), *bags, classes, weights, before, at)) >= 0:
             self._grow()
 
-    def add_counts(self, counts: Counts) -> None:
+    def add_counts(self, counts: CountColumns) -> None:
         self.store, at = self.store.with_room(counts.features(), len(counts.keys)), 0
         while (at := _add_counts(*self._arrays(), *counts, at)) >= 0:
             self._grow()
 
-    def export(self) -> Counts:
+    def export(self) -> CountColumns:
         """The cells that are not zero."""
         columns = np.empty((4, self.cells), np.int64)
-        return Counts(*columns[:, : _export(self.store.heap, self.store.state, columns)])
+        return CountColumns(*columns[:, : _export(self.store.heap, self.store.state, columns)])
 
     def has(self, keys: Ints) -> Flags:
         entries = np.empty(len(keys), np.int64)

@@ -8,7 +8,7 @@ import numpy as np
 from stream_nb.jit import Floats, Ints, kernel, unsigned
 from stream_nb.model.newton import Block
 from stream_nb.model.scorer import SHARED_FROM, Scorer
-from stream_nb.model.tally import Tally
+from stream_nb.model.statistics import Statistics
 from stream_nb.overlap import in_halves
 
 _FEWEST = 50  # inputs to fit on; below that, scoring is textbook
@@ -24,27 +24,29 @@ class Trial(NamedTuple):
     blocks: list[Block]
 
 
-def hold_out(tally: Tally, scorer: Scorer) -> Trial | None:
+def hold_out(statistics: Statistics, scorer: Scorer) -> Trial | None:
     """Score each sampled input as if it had never been learned; None if too few can be.
 
     Inputs that are likely to come again are also scored as learned.
     """
-    classes = sorted(name for name, at in tally.classes.items() if tally.sizes[at, 0] > 0)
-    entries = tally.sample.entries()
-    room = max(_MOST_VALUES // (len(scorer.textbook) * max(len(tally.classes), 1)), 2 * _FEWEST)
+    classes = sorted(name for name, at in statistics.classes.items() if statistics.sizes[at, 0] > 0)
+    entries = statistics.sample.entries()
+    room = max(
+        _MOST_VALUES // (len(scorer.textbook) * max(len(statistics.classes), 1)), 2 * _FEWEST
+    )
     inputs = min(len(entries.identities), room)
     if len(classes) < 2 or inputs < _FEWEST:
         return None
     rows = np.searchsorted(entries.identities, entries.copies.keys)
     copies, rows = entries.copies.where(rows < inputs), rows[rows < inputs]
-    held = np.zeros((inputs, len(tally.classes)), np.int64)
+    held = np.zeros((inputs, len(statistics.classes)), np.int64)
     held[rows, copies.classes] = copies.occurrences
-    order = np.array([tally.classes[name] for name in classes])
+    order = np.array([statistics.classes[name] for name in classes])
     repeats = _repeats(np.maximum(held, 0).sum(axis=1))
     chosen = np.concatenate([np.arange(inputs), np.flatnonzero(repeats)])
     counts = np.concatenate([np.ones(inputs), repeats[repeats > 0]])
     unseen = np.arange(len(chosen)) < inputs
-    step = max(_SLICE_VALUES // (len(scorer.textbook) * len(tally.classes)), 1)
+    step = max(_SLICE_VALUES // (len(scorer.textbook) * len(statistics.classes)), 1)
     usable = np.zeros(len(chosen), np.bool_)
 
     def score(half: slice) -> list[Block]:

@@ -11,7 +11,7 @@ from threadpoolctl import ThreadpoolController
 from stream_nb.model.newton import minimise
 from stream_nb.model.scorer import Scorer
 from stream_nb.model.trial import Trial
-from stream_nb.settings import Scoring
+from stream_nb.settings import ScoringOptions
 
 _MOST_BIASES = 256  # past this many classes the sample says too little about each
 # The pull of a kind's weight, a family's, a channel's and a bias toward what each is named for.
@@ -24,7 +24,7 @@ os.register_at_fork(after_in_child=lambda: _limiting.release() if _limiting.lock
 
 
 class Weights(NamedTuple):
-    scoring: Scoring
+    scoring: ScoringOptions
     records: int  # in the model that they were fitted to
     channels: list[float] | None  # None is textbook
     biases: dict[str, float]

@@ -8,17 +8,17 @@ from typing import Any
 
 import msgspec
 
-from stream_nb.settings import WAS, WEIGHT, Rules
+from stream_nb.settings import WAS, WEIGHT, ReadOptions
 
 _IMAGES = ("iVBORw0KGgo", "/9j/")  # how PNG and JPEG files start in base64
 _LABELS = ("label", "class", "type", "category", "target", "y", "tag")
 _NAMES = 30  # the most that a message lists
 
 
-def advise(values: list[bytes], rules: Rules, subject: str = "they") -> str:
+def advise(values: list[bytes], rules: ReadOptions, subject: str = "they") -> str:
     """Name the fields of these rejected records, and options that would fit them.
 
-    >>> advise([b'{"word": "pear", "type": "food"}'], Rules())
+    >>> advise([b'{"word": "pear", "type": "food"}'], ReadOptions())
     "they have the fields 'word', 'type'; try --text word --label type"
     """
     for format, decode in (("json", msgspec.json.decode), ("msgpack", msgspec.msgpack.decode)):

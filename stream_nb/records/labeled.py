@@ -8,23 +8,23 @@ import numpy as np
 from stream_nb import limits
 from stream_nb.errors import UsageError
 from stream_nb.features import number, problems
-from stream_nb.features.cells import NESTED, Cells
+from stream_nb.features.cells import NESTED, Columns
 from stream_nb.features.featuriser import Featuriser
 from stream_nb.features.hashing import hash_bytes
 from stream_nb.jit import Bytes, Int32s, Ints, inlined, kernel
-from stream_nb.model.tally import Lessons
+from stream_nb.model.statistics import Examples
 from stream_nb.records.parser import Parser
-from stream_nb.records.values import Values
-from stream_nb.settings import WAS, WEIGHT, Rules, Schema
+from stream_nb.records.values import ByteStrings
+from stream_nb.settings import WAS, WEIGHT, ReadOptions, Schema
 
 
 class Labeled(NamedTuple):
-    lessons: Lessons  # one for each record, rejected ones included
+    examples: Examples  # one for each record, rejected ones included
     problems: Int32s
 
 
 class LabeledReader:
-    def __init__(self, schema: Schema, rules: Rules) -> None:
+    def __init__(self, schema: Schema, rules: ReadOptions) -> None:
         if rules.label in (*schema.names, WAS, WEIGHT):
             raise UsageError(f"{rules.label!r} cannot be both the label and a field")
         self.rules = rules
@@ -33,10 +33,10 @@ class LabeledReader:
         self._featurise = Featuriser(schema)
         self._allowed = frozenset(rules.classes or ())
 
-    def __call__(self, values: Values) -> Labeled:
+    def __call__(self, values: ByteStrings) -> Labeled:
         return self.from_cells(self.parse(values))
 
-    def from_cells(self, cells: Cells) -> Labeled:
+    def from_cells(self, cells: Columns) -> Labeled:
         records, label = len(cells.problems), len(self.columns) - 3
         features = self._featurise(cells)
         codes, firsts = np.empty((2, records), np.int32), np.empty((2 * records, 2), np.int32)
@@ -58,19 +58,19 @@ class LabeledReader:
         if np.count_nonzero(cells.problems):
             weights[cells.problems != 0] = 0
             codes[:, cells.problems != 0] = -1
-        return Labeled(Lessons(features, names, codes[0], codes[1], weights), cells.problems)
+        return Labeled(Examples(features, names, codes[0], codes[1], weights), cells.problems)
 
     def message(self, problem: int) -> str:
         return problems.message(problem, self.columns)
 
-    def first_past_limit(self, lessons: Lessons, classes: Collection[str]) -> int | None:
+    def first_past_limit(self, examples: Examples, classes: Collection[str]) -> int | None:
         """The first record whose label would be one class too many, if there is one."""
-        new = [at for at, name in enumerate(lessons.names) if name not in classes]
+        new = [at for at, name in enumerate(examples.names) if name not in classes]
         room = max(self.rules.max_classes - len(classes), 0)
         if len(new) <= room:
             return None
-        used = np.column_stack([lessons.labels, lessons.was]).ravel()
-        used[np.repeat(lessons.weights == 0, 2)] = -1
+        used = np.column_stack([examples.labels, examples.was]).ravel()
+        used[np.repeat(examples.weights == 0, 2)] = -1
         codes, firsts = np.unique(used, return_index=True)
         arrivals: Ints = np.sort(firsts[np.isin(codes, new)])
         return int(arrivals[room]) // 2 if len(arrivals) > room else None

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from stream_nb.features.cells import STRING, Cells, copy
+from stream_nb.features.cells import STRING, Columns, copy
 from stream_nb.jit import Bytes, Floats, Int32s, Ints, inlined, kernel, unsigned
 from stream_nb.model.model import ABSTENTIONS, UNCERTAIN, Scores
-from stream_nb.records.values import Values
+from stream_nb.records.values import ByteStrings
 
 _PHRASES = (
     b'"label":', b',"probability":', b',"top":{', b',"partition":', b',"offset":', b',"model":',
@@ -22,15 +22,17 @@ _NOTHING = np.empty((2, 0), np.int64)
 
 
 def write(
-    cells: Cells, scores: Scores, repeated: Ints, keys: Sequence[bytes], with_id: bool, top: int,
+    cells: Columns, scores: Scores, repeated: Ints, keys: Sequence[bytes], with_id: bool, top: int,
     places: Ints | None, explanations: Sequence[object],
-) -> Values:  # fmt: skip
+) -> ByteStrings:  # fmt: skip
     """`repeated` lists the id's column, then those to repeat without an id, or `with_id` too."""
     records, words = len(scores.best), _words(tuple(keys), tuple(scores.classes))
     ranked = np.empty((records, 0), np.int64)
     if top:
         ranked = np.argsort(-scores.probabilities, axis=1, kind="stable")[:, :top].copy()
-    tails = Values.of([b',"explanation":' + msgspec.json.encode(each) for each in explanations])
+    tails = ByteStrings.of(
+        [b',"explanation":' + msgspec.json.encode(each) for each in explanations]
+    )
     longest = int((words.ends - words.starts).max()) + 12
     each = 128 + longest * (1 + ranked.shape[1]) + sum(len(key) + 3 for key in keys)
     out = np.empty(records * each + 6 * len(cells.data) + len(tails.data), np.uint8)
@@ -39,12 +41,12 @@ def write(
         *cells, repeated, with_id, scores.best, scores.probabilities, ranked, scores.records,
         _NOTHING if places is None else places, *words, *tails, out, starts, ends,
     )  # fmt: skip
-    return Values(out[:size], starts, ends)
+    return ByteStrings(out[:size], starts, ends)
 
 
 @functools.lru_cache(8)
-def _words(keys: tuple[bytes, ...], classes: tuple[str, ...]) -> Values:
-    return Values.of([*_PHRASES, *keys, *map(msgspec.json.encode, classes)])
+def _words(keys: tuple[bytes, ...], classes: tuple[str, ...]) -> ByteStrings:
+    return ByteStrings.of([*_PHRASES, *keys, *map(msgspec.json.encode, classes)])
 
 
 @inlined

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from stream_nb.errors import InputError
 from stream_nb.features import problems
-from stream_nb.model.tally import Lessons
+from stream_nb.model.statistics import Examples
 from stream_nb.records import advice, doubts
 from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.values import Values
-from stream_nb.settings import Rules, Schema
+from stream_nb.records.values import ByteStrings
+from stream_nb.settings import ReadOptions, Schema
 
 Problems = NDArray[np.int32]
 
@@ -51,14 +51,14 @@ def check_unlabeled(
     check(batch, found, explained, first)
 
 
-def lessons(
-    batches: Iterable[AnyBatch], schema: Schema, rules: Rules, classes: Collection[str] = ()
-) -> Iterator[tuple[AnyBatch, Values, Lessons]]:
+def examples[AnyBatch: Batch](
+    batches: Iterable[AnyBatch], schema: Schema, rules: ReadOptions, classes: Collection[str] = ()
+) -> Iterator[tuple[AnyBatch, ByteStrings, Examples]]:
     """Labeled records, until one is bad or has a label too many after the known `classes`."""
     reader, known = LabeledReader(schema, replace(rules, format="json")), set(classes)
     gaps, before = doubts.Gaps([field.name for field in schema.canonical]), len(known)
     for batch in batches:
-        values = Values.of_lines(batch.jsonl)
+        values = ByteStrings.of_lines(batch.jsonl)
         taught, found = reader(values)
         if (row := reader.first_past_limit(taught, known)) is not None:
             raise InputError(
@@ -78,7 +78,7 @@ def lessons(
     doubts.warn_of_lone_labels(len(known) - before, gaps.records)
 
 
-def _hint(problem: int, values: Values, reader: LabeledReader, none_fit: bool) -> str:
+def _hint(problem: int, values: ByteStrings, reader: LabeledReader, none_fit: bool) -> str:
     """What the record holds. Other options are suggested only if no record fits those in force."""
     if problem & 255 in (problems.NOT_NUMBER, problems.BAD_WEIGHT, problems.OTHER_CLASS):
         value = reader.parse(values.take(slice(1))).values(problem >> 8)[0]

@@ -10,9 +10,9 @@ from stream_nb.jit import Int32s
 from stream_nb.kafka.incoming import Records
 from stream_nb.kafka.topics import Topic
 from stream_nb.model.model import Model
-from stream_nb.model.tally import Lessons
+from stream_nb.model.statistics import Examples
 from stream_nb.records.labeled import LabeledReader
-from stream_nb.settings import Rules
+from stream_nb.settings import ReadOptions
 from stream_nb.snapshot import Origin, Snapshot
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ class Step(NamedTuple):
     """A chunk that has been read, and not yet counted."""
 
     records: Records
-    lessons: Lessons
+    examples: Examples
     problems: Int32s
     halt: str | None = None  # why the chunk was cut short
 
@@ -30,7 +30,7 @@ class Step(NamedTuple):
 class Ledger:
     """A model and its origin, which change together."""
 
-    def __init__(self, model: Model, rules: Rules, origin: Origin) -> None:
+    def __init__(self, model: Model, rules: ReadOptions, origin: Origin) -> None:
         self.model, self.origin = model, origin
         self.reader = LabeledReader(model.schema, rules)
 
@@ -39,8 +39,8 @@ class Ledger:
 
     def within_limit(self, step: Step) -> Step:
         """Cut a step short at a class too many. All earlier steps must have been counted."""
-        records, lessons, found, _ = step
-        row = self.reader.first_past_limit(lessons, self.model.tally.classes)
+        records, examples, found, _ = step
+        row = self.reader.first_past_limit(examples, self.model.statistics.classes)
         if row is None:
             return step
         partition, offset = records.places[:, row].tolist()
@@ -49,20 +49,20 @@ class Ledger:
             f"whose label would make more than {self.reader.rules.max_classes:,} classes: raise "
             "--max-classes, or list the real ones with --classes"
         )
-        return Step(records.take(slice(0, row)), lessons.take(np.arange(row)), found[:row], halt)
+        return Step(records.take(slice(0, row)), examples.take(np.arange(row)), found[:row], halt)
 
     def count(self, step: Step) -> None:
-        with self.model.still:
-            self.model.learn(step.lessons)
+        with self.model.learning_lock:
+            self.model.learn(step.examples)
             for partition, position in step.records.positions.items():
                 self.origin = self.origin.extended(
                     partition, self.origin.position(partition), position
                 )
 
     def snapshot(self, python: dict[str, object] | None = None) -> Snapshot:
-        with self.model.still:
-            self.model.reweigh()
-            contents, weights = self.model.contents(), self.model.weights
+        with self.model.learning_lock:
+            self.model.fit_weights()
+            contents, weights = self.model.export(), self.model.weights
             return Snapshot(contents, self.reader.rules, self.origin, weights, python or {})
 
 

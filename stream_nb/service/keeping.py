@@ -47,7 +47,7 @@ class Checkpoints:
 
     def tend(self) -> None:
         if self.status.caught_up and self._refit():
-            self.ledger.model.reweigh(slack=0.1)
+            self.ledger.model.fit_weights(slack=0.1)
         if self._due():
             self.save()
             self._due.postpone()
@@ -117,7 +117,7 @@ class Follower:
         stored, settings = load(self._settings.path), self._settings
         settings.choices.check_against(stored.contents.schema)
         model = stored.model(settings.scoring)
-        model.reweigh()
+        model.fit_weights()
         self.rules = settings.choices.rules(stored.rules)
         self.status.model, self.status.caught_up = model, True
         self._served = self._seen

@@ -30,7 +30,7 @@ class _TopicChangedError(Exception):
     pass
 
 
-class Learning(Loop):
+class LearningLoop(Loop):
     name = "learning"
 
     def __init__(
@@ -97,7 +97,7 @@ class Learning(Loop):
                 f"{topic.name} partition {lost[0]} has lost records that the model has learned, "
                 "so new ones would be skipped: rebuild the model with replay --force"
             )
-        with ledger.model.still:
+        with ledger.model.learning_lock:
             origin = replace(ledger.origin, topic=topic.name, topic_id=topic.id)
             ledger.origin = bridge_gaps(origin, starts, self.settings.accept_gap)
         self._goal = self._goal or self._ends
@@ -125,7 +125,7 @@ class Learning(Loop):
         step = self._ledger.within_limit(step)
         if step.problems.any():
             self._reject(step, writer(), rejected)
-        status.quality.observe(model, step.lessons)
+        status.quality.observe(model, step.examples)
         before = model.records
         self._ledger.count(step)
         status.learned += model.records - before
@@ -150,5 +150,5 @@ class Learning(Loop):
                 advise(self._examples, ledger.reader.rules),
             )  # fmt: skip
         if not status.caught_up:
-            ledger.model.reweigh()
+            ledger.model.fit_weights()
             status.caught_up = True

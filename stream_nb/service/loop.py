@@ -10,7 +10,7 @@ from pathlib import Path
 from stream_nb.errors import OutageError
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.service.status import Status
-from stream_nb.settings import Answering, Choices, Names, Scoring
+from stream_nb.settings import Overrides, PredictionOptions, ScoringOptions, TopicNames
 
 CHECK_EVERY = 2.0  # seconds between looks at the topics themselves
 LONGEST_POLL = 0.5  # and so the longest that a stop goes unnoticed
@@ -22,11 +22,11 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Settings:
     cluster: Cluster
-    names: Names
+    names: TopicNames
     path: Path
-    choices: Choices = field(default_factory=Choices)
-    scoring: Scoring = field(default_factory=Scoring)
-    answering: Answering = field(default_factory=Answering)
+    choices: Overrides = field(default_factory=Overrides)
+    scoring: ScoringOptions = field(default_factory=ScoringOptions)
+    answering: PredictionOptions = field(default_factory=PredictionOptions)
     only: str | None = None
     until_idle: bool = False
     accept_gap: bool = False

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stream_nb.model.model import Model
-from stream_nb.model.tally import Lessons
+from stream_nb.model.statistics import Examples
 
 RECENT = 2_000  # scored records behind a report
 PAST = 10_000  # scored records before those, which drift is judged against
@@ -59,23 +59,23 @@ class Quality:
         self._codes: dict[str, int] = {}
         self._trials: NDArray[np.int32] = np.empty((0, 4), np.int32)  # oldest first
 
-    def observe(self, model: Model, lessons: Lessons) -> None:
+    def observe(self, model: Model, examples: Examples) -> None:
         """Score some of a batch that the model has not learned yet."""
         now = self._clock()
         earned = (now - self._credited_at) * _WORK_A_SECOND
         self._credit, self._credited_at = min(self._credit + earned, _WORK_SAVED), now
-        self._seen += len(lessons.labels)
+        self._seen += len(examples.labels)
         if self._credit <= 0 and self._seen < self._seen_at_look * _GROWTH:
             self._last_label = None
             return
         self._seen_at_look = self._seen
         # Corrections are left out: the model has seen them, under the wrong label.
-        usable = np.flatnonzero((lessons.weights > 0) & (lessons.was < 0))
+        usable = np.flatnonzero((examples.weights > 0) & (examples.was < 0))
         if not len(usable):
             return
         if sizes := model.class_sizes():
-            self._score(model, lessons, usable, max(sizes, key=sizes.__getitem__))
-        self._last_label = lessons.names[lessons.labels[usable[-1]]]
+            self._score(model, examples, usable, max(sizes, key=sizes.__getitem__))
+        self._last_label = examples.names[examples.labels[usable[-1]]]
         if self._unjudged >= _JUDGE_EVERY:
             self._unjudged = 0
             if _has_fallen(self._trials, _SUDDEN) or _has_fallen(self._trials, RECENT):
@@ -103,10 +103,10 @@ class Quality:
         )
 
     def _score(
-        self, model: Model, lessons: Lessons, usable: NDArray[np.int64], largest: str
+        self, model: Model, examples: Examples, usable: NDArray[np.int64], largest: str
     ) -> None:
-        features = lessons.features
-        work = 2 + len(features.bags.keys) / features.records + len(model.tally.classes) / 4
+        features = examples.features
+        work = 2 + len(features.bags.keys) / features.records + len(model.statistics.classes) / 4
         chosen, most = np.arange(len(usable)), 1 + int(_WORK_A_BATCH / work)
         if len(usable) > most:  # at random, since even steps could keep time with the labels
             chosen = np.sort(self._random.choice(len(usable), most, replace=False, shuffle=False))
@@ -115,12 +115,12 @@ class Quality:
         scores = model.predict(features.take(usable[chosen]))
         trials = np.empty((len(chosen), 4), np.int32)
         with self._lock:
-            labels = self._encode(lessons.names, lessons.labels[usable[chosen]])
-            before = np.where(chosen > 0, lessons.labels[usable[chosen - 1]], _NOTHING)
+            labels = self._encode(examples.names, examples.labels[usable[chosen]])
+            before = np.where(chosen > 0, examples.labels[usable[chosen - 1]], _NOTHING)
             trials[:, _LABEL] = labels
             trials[:, _PREDICTED] = self._encode(scores.classes, scores.best)
             trials[:, _MAJORITY] = self._code(largest)
-            trials[:, _PREVIOUS] = self._encode(lessons.names, before)
+            trials[:, _PREVIOUS] = self._encode(examples.names, before)
             if chosen[0] == 0 and self._last_label is not None:
                 trials[0, _PREVIOUS] = self._code(self._last_label)
             self._trials = np.concatenate([self._trials, trials])[-RECENT - PAST :]

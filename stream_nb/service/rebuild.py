@@ -9,7 +9,7 @@ from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.service.counting import bridge_gaps, check_topic
 from stream_nb.service.replay import Progress, Recount, Workers, less, size_of, spans_of
-from stream_nb.settings import Choices
+from stream_nb.settings import Overrides
 from stream_nb.snapshot import Origin, Snapshot
 
 Watch = Callable[[int], AbstractContextManager[Progress]]  # given the number of offsets to read
@@ -26,7 +26,7 @@ class Rebuild:
     accept_gap: bool = False
     force: bool = False
 
-    def check(self, stored: Snapshot, choices: Choices) -> str:
+    def check(self, stored: Snapshot, choices: Overrides) -> str:
         """The digest of the offsets that a snapshot covers, counted afresh."""
         choices.check_against(stored.contents.schema)
         if stored.origin.files:
@@ -47,7 +47,7 @@ class Rebuild:
         with self.watch(size_of(spans)) as progress:
             return self.workers.count(recount, spans, progress).digest()
 
-    def run(self, stored: Snapshot | None, choices: Choices) -> Snapshot:
+    def run(self, stored: Snapshot | None, choices: Overrides) -> Snapshot:
         schema = choices.schema(stored.contents.schema if stored else None)
         rules = choices.rules(stored.rules if stored else None)
         guarded = stored if stored and stored.contents.records and not self.force else None
@@ -68,15 +68,15 @@ class Rebuild:
                         f"offsets now give {model.records:,} (compaction, or other options)"
                     )
                 if rest := less(spans, guarded.origin):
-                    model.absorb(self.workers.count(recount, rest, progress).contents())
-        if len(model.tally.classes) > rules.max_classes:
+                    model.merge(self.workers.count(recount, rest, progress).export())
+        if len(model.statistics.classes) > rules.max_classes:
             raise SnapshotError(
                 f"{self.topic} has more than {rules.max_classes:,} classes: raise --max-classes, "
                 "or list the real ones with --classes"
             )
-        model.reweigh()
+        model.fit_weights()
         return Snapshot(
-            model.contents(), rules, origin, model.weights, stored.python if stored else {}
+            model.export(), rules, origin, model.weights, stored.python if stored else {}
         )
 
     def _extent(self, known: Origin | None) -> Origin:

@@ -12,9 +12,9 @@ from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.reader import Reader
 from stream_nb.kafka.topics import Topics
 from stream_nb.model.model import Model
-from stream_nb.model.tally import Contents
+from stream_nb.model.statistics import StatisticsCopy
 from stream_nb.service.counting import Ledger, check_topic
-from stream_nb.settings import Rules, Schema
+from stream_nb.settings import ReadOptions, Schema
 from stream_nb.snapshot import Origin
 
 Span = tuple[int, int, int]  # partition, first offset, and the offset after the last
@@ -30,7 +30,7 @@ class Recount:
     cluster: Cluster
     topic: Origin  # its name and id
     schema: Schema
-    rules: Rules
+    rules: ReadOptions
 
     def count(self, spans: list[Span], progress: Progress = lambda _: None) -> Model:
         model = Model(self.schema)
@@ -43,8 +43,8 @@ class Recount:
             check_topic(self.topic, topics.find(str(self.topic.topic)))
         return model
 
-    def share(self, spans: list[Span]) -> Contents:
-        return self.count(spans).contents()
+    def share(self, spans: list[Span]) -> StatisticsCopy:
+        return self.count(spans).export()
 
     def _read(self, model: Model, ranges: dict[int, tuple[int, int]], progress: Progress) -> None:
         starts = {partition: start for partition, (start, _) in ranges.items()}
@@ -80,7 +80,7 @@ class Workers:
         }
         try:
             for future in as_completed(sizes):
-                model.absorb(future.result())
+                model.merge(future.result())
                 progress(sizes.pop(future))
         except BrokenProcessPool as error:
             raise StreamNBError("a worker died, perhaps for lack of memory: try fewer") from error

@@ -21,7 +21,7 @@ _TAKEN_AGAIN, _FAILED_AGAIN = 60.0, 10.0  # seconds within which a second time i
 _TIME_TO_HEAR = 2.0  # for a rival to join, and a heartbeat to say so
 
 
-class Scoring(Loop):
+class ScoringLoop(Loop):
     name = "scoring"
 
     def __init__(

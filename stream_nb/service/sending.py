@@ -12,7 +12,7 @@ from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.outgoing import Batch, Outgoing, pack
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.kafka.writer import Writer
-from stream_nb.records.values import Values
+from stream_nb.records.values import ByteStrings
 
 Watch = Callable[[], contextlib.AbstractContextManager[Callable[[float], None]]]
 
@@ -25,7 +25,7 @@ class Sender:
         self._cluster, self._topic = cluster, topic
         self._turns = itertools.count(random.randrange(topic.partitions))
 
-    def stream(self, chunks: Iterable[Values]) -> int:
+    def stream(self, chunks: Iterable[ByteStrings]) -> int:
         sent = 0
         with Writer(self._cluster, patience=60) as writer:
             for values in chunks:
@@ -34,7 +34,7 @@ class Sender:
                 sent += values.records
         return sent
 
-    def whole(self, chunks: Iterable[Values], transactional_id: str, watch: Watch) -> int:
+    def whole(self, chunks: Iterable[ByteStrings], transactional_id: str, watch: Watch) -> int:
         """One transaction. An open one holds readers up, so all is read and checked before it.
 
         The id is the same for a retry, whose start then aborts what a killed attempt left open.
@@ -76,7 +76,7 @@ class Sender:
         with contextlib.suppress(BrokerError), Topics(self._cluster) as topics:
             topics.await_markers(writer.ends)
 
-    def _pack(self, values: Values) -> list[Batch]:
+    def _pack(self, values: ByteStrings) -> list[Batch]:
         """Each chunk is spread over the partitions, so that replicas share even a small file."""
         records, parts = Outgoing.of_values(values), min(self._topic.partitions, 16)
         size = max(-(-values.records // parts), 1)

@@ -11,9 +11,9 @@ from stream_nb.kafka.cluster import UnreachableError
 from stream_nb.kafka.topics import Topics
 from stream_nb.service import instance
 from stream_nb.service.keeping import Checkpoints, Follower
-from stream_nb.service.learning import Learning
+from stream_nb.service.learning import LearningLoop
 from stream_nb.service.loop import Every, Loop, Settings
-from stream_nb.service.scoring import Scoring
+from stream_nb.service.scoring import ScoringLoop
 from stream_nb.service.summary import log_status
 from stream_nb.service.warmup import warm_up
 
@@ -39,11 +39,13 @@ class Service:
             self.status = self._keeper.status
             self._loops: list[Loop] = []
             if isinstance(self._keeper, Checkpoints):
-                self._loops.append(Learning(settings, self.status, self.stop, self._keeper.ledger))
+                self._loops.append(
+                    LearningLoop(settings, self.status, self.stop, self._keeper.ledger)
+                )
             if settings.only != "learn":
                 name = instance.claim(settings.instance, settings.path, resources)
                 self._loops.append(
-                    Scoring(
+                    ScoringLoop(
                         settings, self.status, self.stop, lambda: self._keeper.rules.format, name
                     )
                 )

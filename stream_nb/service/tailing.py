@@ -12,7 +12,7 @@ from stream_nb.kafka.incoming import Records
 from stream_nb.kafka.outgoing import decode_headers
 from stream_nb.kafka.reader import Reader
 from stream_nb.kafka.topics import REJECTED, Topics
-from stream_nb.records.values import Values
+from stream_nb.records.values import ByteStrings
 from stream_nb.service.loop import CHECK_EVERY, Every
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def follow(
             positions = topics.starts(topic) | positions
 
 
-def as_lines(values: Values) -> bytes:
+def as_lines(values: ByteStrings) -> bytes:
     """Predictions in JSON or msgpack, as JSON Lines."""
     lines = []
     for value in values.tolist():
@@ -47,7 +47,7 @@ def as_lines(values: Values) -> bytes:
             lines.append(
                 value if value[:1] == b"{" else msgspec.json.encode(msgspec.msgpack.decode(value))
             )
-        except (msgspec.MsgspecError, TypeError, ValueError):
+        except msgspec.MsgspecError, TypeError, ValueError:
             log.warning("skipped a record that is not a prediction")
     return b"\n".join([*lines, b""])
 

@@ -10,8 +10,8 @@ from stream_nb.kafka.topics import Topic
 from stream_nb.model.model import Model
 from stream_nb.records.labeled import LabeledReader
 from stream_nb.records.unlabeled import Answerer
-from stream_nb.records.values import Values
-from stream_nb.settings import KINDS, Answering, Field, Rules, Schema
+from stream_nb.records.values import ByteStrings
+from stream_nb.settings import KINDS, Field, PredictionOptions, ReadOptions, Schema
 
 _PIXEL = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
@@ -32,17 +32,17 @@ def warm_up(kinds: set[str], format: str) -> None:
         | ({"image": _PIXEL} if n < 2 or kinds == {"image"} else {})
         for n in range(64)
     ]
-    values = Values.of_lines(msgspec.json.Encoder().encode_lines(rows))
+    values = ByteStrings.of_lines(msgspec.json.Encoder().encode_lines(rows))
     (batch,) = outgoing.pack(Topic("", "", 1), 0, outgoing.Outgoing.of_values(values))
     batch.set_producer_state(0, 0, 0, False)
     (records,) = incoming.unpack([incoming.survey(0, batch.buffer(), 0, ())])
     model = Model(schema)
-    lessons = LabeledReader(schema, Rules())(records.values).lessons
-    model.learn(lessons)
-    model = Model.of(model.contents(), model.scoring)
+    examples = LabeledReader(schema, ReadOptions())(records.values).examples
+    model.learn(examples)
+    model = Model.of(model.export(), model.scoring)
     model.digest()
-    model.reweigh()
-    answerer = Answerer(schema, Answering(), format)
+    model.fit_weights()
+    answerer = Answerer(schema, PredictionOptions(), format)
     for _, scored in answerer(model, values):
         answerer.write(scored, records.places)
 

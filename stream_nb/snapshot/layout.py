@@ -21,10 +21,10 @@ from stream_nb.features.hashing import HASH_BITS
 from stream_nb.model import moments
 from stream_nb.model.model import Model
 from stream_nb.model.sample import Entries
-from stream_nb.model.table import Counts
-from stream_nb.model.tally import Contents
+from stream_nb.model.statistics import StatisticsCopy
+from stream_nb.model.table import CountColumns
 from stream_nb.model.weighting import Weights
-from stream_nb.settings import KINDS, Rules, Schema, Scoring
+from stream_nb.settings import KINDS, ReadOptions, Schema, ScoringOptions
 from stream_nb.snapshot.origin import Origin
 
 VERSION = 1
@@ -39,14 +39,14 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Snapshot:
-    contents: Contents
-    rules: Rules = field(default_factory=Rules)
+    contents: StatisticsCopy
+    rules: ReadOptions = field(default_factory=ReadOptions)
     origin: Origin = field(default_factory=Origin)
     weights: Weights | None = None
     # What the Python class needs to come back as it was saved.
     python: dict[str, Any] = field(default_factory=dict)
 
-    def model(self, scoring: Scoring) -> Model:
+    def model(self, scoring: ScoringOptions) -> Model:
         return Model.of(self.contents, scoring, self.weights)
 
 
@@ -54,7 +54,7 @@ class _Header(msgspec.Struct):
     featuriser: int
     unicode: str
     schema: Schema
-    rules: Rules
+    rules: ReadOptions
     origin: Origin
     weights: Weights | None
     python: dict[str, Any]
@@ -131,15 +131,15 @@ def _pieces(snapshot: Snapshot) -> Iterator[bytes]:
             yield packer.pack((kind, piece.astype(kind, copy=False).data))
 
 
-def _contents(header: _Header, stored: _Stored) -> Contents:
+def _contents(header: _Header, stored: _Stored) -> StatisticsCopy:
     """Kernels trust these arrays, so every index in them is checked."""
 
     def array(name: str, *shape: int) -> NDArray[np.int64]:
         pieces = [np.frombuffer(data, kind) for kind, data in stored.arrays[name]]
         return np.concatenate([np.empty(0, np.int64), *pieces]).reshape(shape or -1)
 
-    def counts(name: str, families: int) -> Counts:
-        cells = Counts(*(array(f"{name}.{column}") for column in Counts._fields))
+    def counts(name: str, families: int) -> CountColumns:
+        cells = CountColumns(*(array(f"{name}.{column}") for column in CountColumns._fields))
         _expect(len({len(column) for column in cells}) == 1, name)
         _expect(_are_keys(cells.keys, families) and _within(cells.classes, 0, classes), name)
         _expect(
@@ -166,7 +166,7 @@ def _contents(header: _Header, stored: _Stored) -> Contents:
     _expect(np.array_equal(sampled.identities(), identities), "sample")
     sizes, copies = array("sizes", classes, 1 + fields), counts("copies", 1)
     _expect(_total(sizes) + _total(copies.occurrences) * repeats.max(initial=1) < _MOST, "sizes")
-    return Contents(
+    return StatisticsCopy(
         schema, header.records, header.classes, sizes,
         array("moments", classes, numbers, moments.DIGITS), counts("counts", families),
         Entries(identities, sampled, copies, header.ceiling),

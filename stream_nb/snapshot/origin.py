@@ -18,11 +18,11 @@ class Origin:
         ranges = self.offsets.get(partition)
         return ranges[-1][1] if ranges else 0
 
-    def extended(self, partition: int, start: int, end: int) -> "Origin":
+    def extended(self, partition: int, start: int, end: int) -> Origin:
         ranges = _joined(partition, (*self.offsets.get(partition, ()), (start, end)))
         return replace(self, offsets={**self.offsets, partition: ranges})
 
-    def merged(self, other: "Origin") -> "Origin":
+    def merged(self, other: Origin) -> Origin:
         if self.topic_id and other.topic_id and self.topic_id != other.topic_id:
             raise SnapshotError(
                 f"cannot merge counts of different topics: {self.topic} (id {self.topic_id}) "
@@ -37,11 +37,11 @@ class Origin:
         topic_id, files = self.topic_id or other.topic_id, self.files or other.files
         return Origin(self.topic or other.topic, topic_id, offsets, files)
 
-    def holds(self, other: "Origin") -> bool:
+    def holds(self, other: Origin) -> bool:
         """Whether counts of this origin are sure to include those of the other."""
         return not other.files and other.topic_id in (None, self.topic_id) and self.covers(other)
 
-    def covers(self, other: "Origin") -> bool:
+    def covers(self, other: Origin) -> bool:
         return all(
             any(low <= start and end <= high for low, high in self.offsets.get(partition, ()))
             for partition, ranges in other.offsets.items()

@@ -9,13 +9,13 @@ from pathlib import Path
 from stream_nb.errors import InputError, UsageError
 from stream_nb.sources import extensions, hdf5, images, jsonlines, lines, sql, tables, text
 from stream_nb.sources.lines import parse_line
-from stream_nb.sources.reading import STDIN, Reading
+from stream_nb.sources.reading import STDIN, SourceOptions
 from stream_nb.sources.rows import Rows
 
-__all__ = ["Reading", "Rows", "holds_images", "options_for", "parse_line", "read", "shown"]
+__all__ = ["SourceOptions", "Rows", "holds_images", "options_for", "parse_line", "read", "shown"]
 
 
-def read(source: str, reading: Reading) -> Iterator[Rows]:
+def read(source: str, reading: SourceOptions) -> Iterator[Rows]:
     """Stream the records of a path, a SQLAlchemy URL, or `-` for stdin."""
     if reading.labeled and reading.label_from and (source == STDIN or sql.is_url(source)):
         raise UsageError(f"{shown(source)} has no path for --label-from: leave the option out")
@@ -49,7 +49,7 @@ def shown(source: str) -> str:
     return "stdin" if source == STDIN else source
 
 
-def _open(source: str, reading: Reading) -> Iterator[Rows]:
+def _open(source: str, reading: SourceOptions) -> Iterator[Rows]:
     if sql.is_url(source):
         return sql.read(source, reading)
     if source != STDIN:

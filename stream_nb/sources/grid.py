@@ -7,7 +7,7 @@ from operator import itemgetter
 from stream_nb.errors import InputError
 from stream_nb.sources import headers
 from stream_nb.sources.decimals import Decimals
-from stream_nb.sources.reading import Reading
+from stream_nb.sources.reading import SourceOptions
 
 Columns = dict[str, list[str]]
 
@@ -16,7 +16,12 @@ class Grid:
     """One file's columns. `advice` ends the message about a row that does not fit them."""
 
     def __init__(
-        self, names: Sequence[str], reading: Reading, prefix: str, advice: str, label: str | None
+        self,
+        names: Sequence[str],
+        reading: SourceOptions,
+        prefix: str,
+        advice: str,
+        label: str | None,
     ) -> None:
         self._names = names
         self._positions = headers.locate(names, reading, prefix.removesuffix(", line "))

@@ -8,14 +8,14 @@ from typing import Any
 from stream_nb import limits
 from stream_nb.errors import InputError, require
 from stream_nb.sources.images import image_record
-from stream_nb.sources.reading import Reading
+from stream_nb.sources.reading import SourceOptions
 from stream_nb.sources.rows import Rows, gathered
 
 _SLAB_BYTES = 4 << 20
 _CACHE_BYTES = 64 << 20  # a compressed chunk that spans many slabs is unpacked once
 
 
-def read(source: str, reading: Reading) -> Iterator[Rows]:
+def read(source: str, reading: SourceOptions) -> Iterator[Rows]:
     h5py = require("h5py", "hdf5")
     field = reading.image_field(source)
     with h5py.File(source, "r", rdcc_nbytes=_CACHE_BYTES) as file:
@@ -38,7 +38,7 @@ def read(source: str, reading: Reading) -> Iterator[Rows]:
         yield from gathered(records, f"{source}, ", sum(sizes.values()))
 
 
-def _label(source: str, name: str, reading: Reading) -> str | None:
+def _label(source: str, name: str, reading: SourceOptions) -> str | None:
     return (reading.path_label(source) or name.rpartition("/")[2]) if reading.labeled else None
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from stream_nb.errors import InputError, UsageError
 from stream_nb.sources.decimals import NUMBER
-from stream_nb.sources.reading import Reading
+from stream_nb.sources.reading import SourceOptions
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +24,12 @@ def fold(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().casefold())
 
 
-def missing(header: Sequence[str], reading: Reading) -> list[str]:
+def missing(header: Sequence[str], reading: SourceOptions) -> list[str]:
     found = set(map(fold, header))
     return [name for name in reading.required if fold(name) not in found]
 
 
-def locate(header: Sequence[str], reading: Reading, where: str) -> dict[str, int]:
+def locate(header: Sequence[str], reading: SourceOptions, where: str) -> dict[str, int]:
     """The position of each column to read. An exact name wins over a folded one."""
     if absent := missing(header, reading):
         fix = _fix(absent, reading)
@@ -49,7 +49,7 @@ def locate(header: Sequence[str], reading: Reading, where: str) -> dict[str, int
     return positions
 
 
-def _fix(absent: Sequence[str], reading: Reading) -> str:
+def _fix(absent: Sequence[str], reading: SourceOptions) -> str:
     if any("," in name for name in absent):
         return "a field option takes one name, so repeat it, as in --category a --category b"
     if not reading.labeled and len(absent) < len(reading.required):
@@ -59,7 +59,7 @@ def _fix(absent: Sequence[str], reading: Reading) -> str:
     )
 
 
-def given(reading: Reading) -> tuple[str, ...]:
+def given(reading: SourceOptions) -> tuple[str, ...]:
     """The names from --columns, which must cover what the model reads."""
     names = reading.columns or ()
     if absent := missing(names, reading):
@@ -68,7 +68,7 @@ def given(reading: Reading) -> tuple[str, ...]:
 
 
 def find_unexpected(
-    head: Sequence[Sequence[str]], names: Sequence[str], reading: Reading, source: str
+    head: Sequence[Sequence[str]], names: Sequence[str], reading: SourceOptions, source: str
 ) -> tuple[int, Sequence[str]]:
     """Look for a header where none was promised, in rows whose columns have these names.
 
@@ -89,12 +89,12 @@ def find_unexpected(
     return 0, names
 
 
-def _titles(names: Sequence[str], reading: Reading) -> set[str]:
+def _titles(names: Sequence[str], reading: SourceOptions) -> set[str]:
     return {*map(fold, (*names, reading.label, *reading.optional)), *_LABEL_TITLES, *_TEXT_TITLES}
 
 
 def _renamed(
-    row: Sequence[str], below: Sequence[Sequence[str]], names: Sequence[str], reading: Reading
+    row: Sequence[str], below: Sequence[Sequence[str]], names: Sequence[str], reading: SourceOptions
 ) -> bool:
     """Whether this is a header in other words, such as `word,type` for `text,label`."""
     cells = [fold(cell) for cell in without_trailing_blanks(row)]

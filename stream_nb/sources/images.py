@@ -6,13 +6,13 @@ from pathlib import Path
 from stream_nb import limits
 from stream_nb.errors import InputError
 from stream_nb.sources import extensions
-from stream_nb.sources.reading import Reading, path_text
+from stream_nb.sources.reading import SourceOptions, path_text
 from stream_nb.sources.rows import Rows, gathered, too_large
 
 _SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
 
 
-def read(source: str, reading: Reading) -> Iterator[Rows]:
+def read(source: str, reading: SourceOptions) -> Iterator[Rows]:
     # Counting first also refuses an image of another format before any record is used.
     total = sum(1 for _ in _find(Path(source)))
     if not total:
@@ -25,14 +25,14 @@ def read(source: str, reading: Reading) -> Iterator[Rows]:
 
 
 def image_record(
-    image: bytes, name: str, label: str | None, field: str, reading: Reading
+    image: bytes, name: str, label: str | None, field: str, reading: SourceOptions
 ) -> tuple[str, object]:
     """An image's place and its record. JSON holds the bytes as base64."""
     record = {"id": name, field: image}
     return name, record if label is None else {**record, reading.label: label}
 
 
-def _record(path: Path, field: str, reading: Reading) -> tuple[str, object]:
+def _record(path: Path, field: str, reading: SourceOptions) -> tuple[str, object]:
     size = path.stat().st_size
     if not size:
         raise InputError(f"{path}: the file is empty")

@@ -7,7 +7,7 @@ from itertools import compress
 import msgspec
 
 from stream_nb.errors import InputError
-from stream_nb.sources.reading import Reading
+from stream_nb.sources.reading import SourceOptions
 from stream_nb.sources.rows import Rows, chunked
 from stream_nb.sources.text import TextFile
 
@@ -21,7 +21,7 @@ def opens(file: TextFile) -> bool:
     return bool(_OPENING.match(line)) and (line.endswith("}") or "\t" not in line)
 
 
-def read(file: TextFile, reading: Reading) -> Iterator[Rows]:
+def read(file: TextFile, reading: SourceOptions) -> Iterator[Rows]:
     opening = file.head[0].strip()
     if opening.startswith("[") or opening == "{":
         program = "." if opening == "{" else "'.[]'"
@@ -44,5 +44,5 @@ def read(file: TextFile, reading: Reading) -> Iterator[Rows]:
 def _with_label(line: str, field: str, label: str) -> str:
     try:
         return msgspec.json.encode({**_members(line), field: label}).decode()
-    except (msgspec.DecodeError, RecursionError):
+    except msgspec.DecodeError, RecursionError:
         return line  # the record decoder will say what is wrong with it

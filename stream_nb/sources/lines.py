@@ -9,7 +9,7 @@ from stream_nb.settings import Schema
 from stream_nb.sources import headers, quoting
 from stream_nb.sources.decimals import NUMBER
 from stream_nb.sources.grid import Grid, widened
-from stream_nb.sources.reading import Reading
+from stream_nb.sources.reading import SourceOptions
 from stream_nb.sources.rows import Rows, chunked, encode_columns
 from stream_nb.sources.text import TextFile
 
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _ALL_QUOTED = re.compile(r'"(?:[^"]|"")*+"(?:\t"(?:[^"]|"")*+")+')
 
 
-def read(file: TextFile, reading: Reading) -> Iterator[Rows]:
+def read(file: TextFile, reading: SourceOptions) -> Iterator[Rows]:
     expected = _names(reading)
     # The exception is an export that put quotes round every value.
     quoted = all(_ALL_QUOTED.fullmatch(line) for line in file.head if line)
@@ -42,11 +42,11 @@ def read(file: TextFile, reading: Reading) -> Iterator[Rows]:
         yield from chunked(Rows(encode_columns(columns), file.prefix, numbers, file.done))
 
 
-def parse_line(line: str, reading: Reading) -> dict[str, object]:
+def parse_line(line: str, reading: SourceOptions) -> dict[str, object]:
     """The record of one bare line, as typed at a prompt. A blank line has no fields.
 
     >>> schema = Schema.of(category="sky", number="wind")
-    >>> parse_line("sunny  3,5", Reading(schema, labeled=False))
+    >>> parse_line("sunny  3,5", SourceOptions(schema, labeled=False))
     {'sky': 'sunny', 'wind': '3.5'}
     """
     # Between spaces, one value too many is more likely a slip than a label.
@@ -59,14 +59,14 @@ def parse_line(line: str, reading: Reading) -> dict[str, object]:
     return {name: cells[0] for name, cells in columns.items() if cells}
 
 
-def _names(reading: Reading) -> Sequence[str]:
+def _names(reading: SourceOptions) -> Sequence[str]:
     if reading.columns:
         return headers.given(reading)
     # An unlabeled line may still end in a label, which gets a column that nothing reads.
     return reading.required if reading.labeled else (*reading.required, "")
 
 
-def _split(lines: list[str], reading: Reading) -> list[list[str]]:
+def _split(lines: list[str], reading: SourceOptions) -> list[list[str]]:
     """Split at tabs. With category or number fields, a line that has none splits at spaces."""
     schema = reading.schema
     if not (schema.named("category") or schema.named("number")):
@@ -92,7 +92,7 @@ def _words(line: str, width: int, prose: int | None) -> list[str]:
     return words
 
 
-def _advice(reading: Reading) -> str:
+def _advice(reading: SourceOptions) -> str:
     advice = "put one tab between values, or name the columns with --columns"
     if reading.labeled and not reading.label_from:
         return f"{advice}; --label-from file takes the label from the file's name"

@@ -29,7 +29,7 @@ def split(file: TextFile, separator: str, width: int) -> Iterator[Cells]:
             yield _row_by_row(file, block, separator, width)
 
 
-def reader(lines: Iterable[str], separator: str, strict: bool = True) -> "Reader":
+def reader(lines: Iterable[str], separator: str, strict: bool = True) -> Reader:
     # The csv module has only this one limit for the whole process, 128 kB by default.
     csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)

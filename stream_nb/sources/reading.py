@@ -13,7 +13,7 @@ STDIN = "-"
 
 
 @dataclass(frozen=True)
-class Reading:
+class SourceOptions:
     schema: Schema
     label: str = "label"
     labeled: bool = True
@@ -28,7 +28,7 @@ class Reading:
             raise UsageError(f"--label-from must be file or folder, not {self.label_from!r}")
         try:
             "a".encode(self.encoding)
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise UsageError(
                 f"unknown --encoding {self.encoding!r}: try utf-8, gbk, latin-1 or utf-16"
             ) from None
@@ -50,7 +50,7 @@ class Reading:
     def path_label(self, path: str, default: str | None = None) -> str | None:
         """The label that a path gives to its records, if it gives one.
 
-        >>> reading = Reading(Schema(), label_from="file")
+        >>> reading = SourceOptions(Schema(), label_from="file")
         >>> reading.path_label("words/food.TXT"), reading.path_label("mr/rt-polarity.pos")
         ('food', 'rt-polarity.pos')
         """

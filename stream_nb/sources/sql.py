@@ -9,7 +9,7 @@ from typing import Any
 
 from stream_nb.errors import InputError, StreamNBError, UsageError, require
 from stream_nb.sources import headers
-from stream_nb.sources.reading import Reading
+from stream_nb.sources.reading import SourceOptions
 from stream_nb.sources.rows import CHUNK_BYTES, Rows, chunked, encode_columns
 
 _SCHEME = re.compile(r"[\w+:]{2,}(?=://)")
@@ -27,7 +27,7 @@ def shown(source: str) -> str:
     return f"the {re.split('[+:]', source)[0]} database"
 
 
-def read(source: str, reading: Reading) -> Iterator[Rows]:
+def read(source: str, reading: SourceOptions) -> Iterator[Rows]:
     if not reading.query:
         raise UsageError(f"{shown(source)} needs --query, such as 'SELECT text, label FROM words'")
     sqlalchemy = require("sqlalchemy", "sql")
@@ -56,7 +56,7 @@ def _parse(source: str) -> Any:
         raise invalid
     try:
         return sqlalchemy.make_url(source)
-    except (sqlalchemy.exc.ArgumentError, ValueError):
+    except sqlalchemy.exc.ArgumentError, ValueError:
         raise invalid from None
 
 
@@ -86,7 +86,7 @@ def _execute(connection: Any, query: str) -> Any:
     return connection.exec_driver_sql(query, execution_options=options)
 
 
-def _fetch(result: Any, reading: Reading) -> Iterator[Rows]:
+def _fetch(result: Any, reading: SourceOptions) -> Iterator[Rows]:
     with result:
         names = list(result.keys())
         if reading.columns:
@@ -108,7 +108,7 @@ def _fetch(result: Any, reading: Reading) -> Iterator[Rows]:
             size = max(1, min(_MOST_ROWS, 4 * size, len(batch) * CHUNK_BYTES // len(jsonl)))
 
 
-def _cleaned(values: Sequence[Any], name: str, reading: Reading, first: int) -> Sequence[Any]:
+def _cleaned(values: Sequence[Any], name: str, reading: SourceOptions, first: int) -> Sequence[Any]:
     types = set(map(type, values))
     if types == {str}:
         return list(map(str.strip, values))

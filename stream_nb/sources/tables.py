@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from stream_nb.sources import headers, quoting
 from stream_nb.sources.grid import Grid, widened
-from stream_nb.sources.reading import Reading
+from stream_nb.sources.reading import SourceOptions
 from stream_nb.sources.rows import Rows, chunked, encode_columns
 from stream_nb.sources.text import TextFile
 
@@ -15,7 +15,7 @@ SEPARATORS = ",\t;|"
 _DECLARED = re.compile(r'"?sep=([^"\w])"?[,;\s]*', re.IGNORECASE)  # Excel's first line
 
 
-def read(file: TextFile, reading: Reading, usual: str) -> Iterator[Rows]:
+def read(file: TextFile, reading: SourceOptions, usual: str) -> Iterator[Rows]:
     separators = usual + SEPARATORS.replace(usual, "")
     if declared := _DECLARED.fullmatch(file.head[0]):
         separators = declared[1]
@@ -30,7 +30,9 @@ def read(file: TextFile, reading: Reading, usual: str) -> Iterator[Rows]:
         yield from chunked(Rows(encode_columns(columns), file.prefix, numbers, file.done))
 
 
-def _by_header(file: TextFile, reading: Reading, separators: str) -> tuple[str, Sequence[str]]:
+def _by_header(
+    file: TextFile, reading: SourceOptions, separators: str
+) -> tuple[str, Sequence[str]]:
     """Skip past the first row that holds the wanted names under one of the separators."""
     candidates = [
         (len(headers.missing(row, reading)), end, row, separator)
@@ -47,7 +49,9 @@ def _by_header(file: TextFile, reading: Reading, separators: str) -> tuple[str, 
     return separator, headers.without_trailing_blanks(row)
 
 
-def _by_columns(file: TextFile, reading: Reading, separators: str) -> tuple[str, Sequence[str]]:
+def _by_columns(
+    file: TextFile, reading: SourceOptions, separators: str
+) -> tuple[str, Sequence[str]]:
     """Take the separator that gives the most rows a cell for each name in --columns."""
     given = headers.given(reading)
     heads = {separator: _head(file, separator) for separator in separators}

@@ -27,7 +27,7 @@ class Block(NamedTuple):
     def numbers(self) -> range:
         return range(self.first, self.first + len(self.lines))
 
-    def after(self, count: int) -> "Block":
+    def after(self, count: int) -> Block:
         return Block(self.first + count, self.lines[count:])
 
 
@@ -51,7 +51,7 @@ class TextFile:
                 self.head = block.lines[start : start + HEAD_LINES]
                 break
 
-    def __iter__(self) -> "TextFile":
+    def __iter__(self) -> TextFile:
         return self
 
     def __next__(self) -> Block:

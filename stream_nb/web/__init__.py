@@ -6,14 +6,16 @@ from contextlib import contextmanager
 
 from stream_nb.errors import UsageError, require
 from stream_nb.service.status import Status
-from stream_nb.settings import Answering
+from stream_nb.settings import PredictionOptions
 from stream_nb.web.address import Address
 
 __all__ = ["serve"]
 
 
 @contextmanager
-def serve(status: Status, answering: Answering, address: str, token: str | None) -> Iterator[str]:
+def serve(
+    status: Status, answering: PredictionOptions, address: str, token: str | None
+) -> Iterator[str]:
     """Answer HTTP at `[HOST:]PORT` from a thread of its own, and yield the URL."""
     place = Address.parse(address)
     if token is None and not place.is_loopback:

@@ -18,7 +18,7 @@ class Address:
     port: int
 
     @classmethod
-    def parse(cls, text: str) -> "Address":
+    def parse(cls, text: str) -> Address:
         """Read `[HOST:]PORT`.
 
         >>> Address.parse("8080")

@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from stream_nb.service.status import LATENCY_BOUNDS, Status
-from stream_nb.settings import Answering
+from stream_nb.settings import PredictionOptions
 from stream_nb.web import access, page, predict
 from stream_nb.web.metrics import StatusCollector
 from stream_nb.web.overview import Overview
@@ -22,7 +22,9 @@ _SMALL_BODY = 4096  # bytes; larger requests queue apart, so that small ones nev
 _PROBES = ("/healthz", "/readyz")
 
 
-def build(status: Status, answering: Answering, host: str, token: str | None) -> web.Application:
+def build(
+    status: Status, answering: PredictionOptions, host: str, token: str | None
+) -> web.Application:
     site = _Site(status, answering, host, token)
     application = web.Application(middlewares=[site.guard], client_max_size=predict.BODY_BYTES)
     application.cleanup_ctx.append(site.background)
@@ -38,7 +40,9 @@ def build(status: Status, answering: Answering, host: str, token: str | None) ->
 
 
 class _Site:
-    def __init__(self, status: Status, answering: Answering, host: str, token: str | None) -> None:
+    def __init__(
+        self, status: Status, answering: PredictionOptions, host: str, token: str | None
+    ) -> None:
         self._status, self._answering, self._host, self._token = status, answering, host, token
         self._page, self._overview = page.assemble(), Overview(status)
         self._small = ThreadPoolExecutor(2, "http-small")

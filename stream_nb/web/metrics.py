@@ -63,7 +63,7 @@ class StatusCollector(Collector):
 
     def _model(self) -> Iterator[Metric]:
         model = self._status.model
-        table = model.tally.table
+        table = model.statistics.table
         yield _gauge("model_records", "Labeled records behind the model.", {(): model.records})
         yield _gauge("model_classes", "Classes to choose from.", {(): len(model.class_sizes())})
         yield _gauge("model_cells", "Pairs of feature and class held.", {(): table.cells})

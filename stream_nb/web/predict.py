@@ -14,8 +14,8 @@ from stream_nb.errors import UsageError
 from stream_nb.features import problems
 from stream_nb.model.model import Model
 from stream_nb.records.unlabeled import Answerer
-from stream_nb.records.values import Values
-from stream_nb.settings import Answering
+from stream_nb.records.values import ByteStrings
+from stream_nb.settings import PredictionOptions
 from stream_nb.web.refusal import Refusal
 
 BODY_BYTES = 4 << 20
@@ -36,7 +36,7 @@ _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _answerer = functools.lru_cache(16)(Answerer)
 
 
-def as_asked(answering: Answering, query: Iterable[tuple[str, str]]) -> Answering:
+def as_asked(answering: PredictionOptions, query: Iterable[tuple[str, str]]) -> PredictionOptions:
     """The service's own settings, changed by a request's query."""
     changes = {}
     for name, text in query:
@@ -45,7 +45,7 @@ def as_asked(answering: Answering, query: Iterable[tuple[str, str]]) -> Answerin
         read, wanted = _PARAMETERS[name]
         try:
             changes[name] = read(text)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             raise _bad_query(f"{name} must be {wanted}, not {text!r}") from None
     try:
         return dataclasses.replace(answering, **changes)
@@ -53,11 +53,11 @@ def as_asked(answering: Answering, query: Iterable[tuple[str, str]]) -> Answerin
         raise _bad_query(str(error)) from None
 
 
-def answer(model: Model, answering: Answering, body: bytes) -> bytes:
+def answer(model: Model, answering: PredictionOptions, body: bytes) -> bytes:
     """A prediction for a record, or a list of them for a list. One bad record refuses all."""
     listed = _LIST.match(body)
-    values = Values.of(_records(body[listed.end() :]) if listed else [body])
-    _check_size(values.records, answering, len(model.tally.classes))
+    values = ByteStrings.of(_records(body[listed.end() :]) if listed else [body])
+    _check_size(values.records, answering, len(model.statistics.classes))
     answerer = _answerer(model.schema, answering)
     step, lines = _EXPLAINED_AT_ONCE if answering.explain else RECORDS, []
     for start in range(0, values.records, step):
@@ -83,7 +83,7 @@ def _records(body: bytes) -> list[Any]:
         raise Refusal(HTTPStatus.BAD_REQUEST, "too_deep", message) from None
 
 
-def _check_size(records: int, answering: Answering, classes: int) -> None:
+def _check_size(records: int, answering: PredictionOptions, classes: int) -> None:
     most = EXPLAINED_RECORDS if answering.explain else RECORDS
     most = min(most, PROBABILITIES // max(min(answering.top, classes), 1))
     if records > most:

@@ -9,7 +9,7 @@ from stream_nb.errors import InputError
 from stream_nb.evaluation import examples
 from stream_nb.model.model import Model
 from stream_nb.records import strict
-from stream_nb.settings import EVENT_MODELS, Rules, Schema, Scoring
+from stream_nb.settings import EVENT_MODELS, ReadOptions, Schema, ScoringOptions
 from tests.evaluation.helpers import batches, evaluated, noisy, records
 
 FRUIT = records(("apple", "food"), ("pear", "food"), ("linux", "IT"))
@@ -18,10 +18,10 @@ FRUIT = records(("apple", "food"), ("pear", "food"), ("linux", "IT"))
 def test_figures_equal_those_computed_from_each_prediction():
     train, test = noisy(400), noisy(300, seed=1)
     model = Model(Schema())
-    for _, _, lessons in strict.lessons(batches(train)(), Schema(), Rules()):
-        model.learn(lessons)
-    model.reweigh()
-    ((_, _, asked),) = strict.lessons(batches(test, 300)(), Schema(), Rules())
+    for _, _, examples in strict.examples(batches(train)(), Schema(), ReadOptions()):
+        model.learn(examples)
+    model.fit_weights()
+    ((_, _, asked),) = strict.examples(batches(test, 300)(), Schema(), ReadOptions())
     scores = model.predict(asked.features)
     truth, guesses = np.array([r["label"] for r in test]), np.array(scores.classes)[scores.best]
     stated, edges = scores.probabilities.max(axis=1), np.linspace(0, 1, 16)
@@ -86,7 +86,7 @@ def test_order_and_batching_change_nothing():
 
 
 def test_a_comparison_equals_separate_evaluations():
-    train, scoring = noisy(300), Scoring("mixed", 1.0)
+    train, scoring = noisy(300), ScoringOptions("mixed", 1.0)
     comparison = evaluated(train, scoring=scoring, compare=True).comparison
     assert tuple(comparison) == EVENT_MODELS
     for name, metrics in comparison.items():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from stream_nb.settings import Schema, Scoring
+from stream_nb.settings import Schema, ScoringOptions
 from tests.evaluation.helpers import evaluated
 
 
@@ -19,7 +19,9 @@ def test_hundreds_of_columns_that_repeat_each_other_give_honest_probabilities():
     names, rows = table(hidden[:, None] + rng.normal(size=(2300, 200)), labels)
     schema = Schema.of(number=names)
     auto = evaluated(rows[:300], rows[300:], schema=schema).metrics
-    off = evaluated(rows[:300], rows[300:], schema=schema, scoring=Scoring(weighting="off")).metrics
+    off = evaluated(
+        rows[:300], rows[300:], schema=schema, scoring=ScoringOptions(weighting="off")
+    ).metrics
     assert auto.accuracy > off.accuracy - 0.02
     assert auto.ece < 0.08 < 0.2 < off.ece
 

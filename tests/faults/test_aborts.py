@@ -9,13 +9,15 @@ from stream_nb.kafka.reader import GroupReader
 from stream_nb.kafka.writer import Writer
 from stream_nb.service.loop import Settings
 from stream_nb.service.service import Service
-from stream_nb.settings import Names
+from stream_nb.settings import TopicNames
 from tests.faults.rig import ask, assert_answered_once, await_answers, committed_offsets
 
 
 @contextmanager
 def serving(site):
-    settings = Settings(Cluster(site.bootstrap), Names.of(site.name), site.folder / "model.msgpack")
+    settings = Settings(
+        Cluster(site.bootstrap), TopicNames.of(site.name), site.folder / "model.msgpack"
+    )
     with Service(settings) as service, ThreadPoolExecutor(1) as pool:
         running = pool.submit(service.run)
         try:

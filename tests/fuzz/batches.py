@@ -19,7 +19,7 @@ from stream_nb.records.advice import advise
 from stream_nb.records.labeled import LabeledReader
 from stream_nb.records.unlabeled import Answerer
 from stream_nb.service.rejections import pack_rejections
-from stream_nb.settings import FORMATS, Answering, Rules
+from stream_nb.settings import FORMATS, PredictionOptions, ReadOptions
 from tests.fuzz.mutation import SCHEMAS, mutate, record
 
 CODECS = (
@@ -45,8 +45,10 @@ def case(random):
     except BrokerError:
         yield "fetches refused"
         return
-    model, reader = Model(schema), LabeledReader(schema, Rules(format=format))
-    answering = Answering(random.choice([0, 2]), 0.4, random.choice([(), ("tokens", "size")]))
+    model, reader = Model(schema), LabeledReader(schema, ReadOptions(format=format))
+    answering = PredictionOptions(
+        random.choice([0, 2]), 0.4, random.choice([(), ("tokens", "size")])
+    )
     answerer = Answerer(schema, answering, format)
     # A damaged header can claim two billion offsets, which are then rejected a chunk at a time.
     for records in itertools.islice(incoming.unpack(fetched), 8):
@@ -54,8 +56,8 @@ def case(random):
         records = records.take(slice(0, 40))
         for headers in filter(None, records.headers.tolist()):
             outgoing.decode_headers(headers)
-        lessons, found = reader(records.values)
-        model.learn(lessons)
+        examples, found = reader(records.values)
+        model.learn(examples)
         yield from ("records rejected" if problem else "records learned" for problem in found)
         if (bad := found != 0).any():
             rejections = pack_rejections(TOPIC, "in", records.take(bad), found[bad], reader.message)

@@ -13,10 +13,10 @@ from stream_nb.errors import SnapshotError, UsageError
 from stream_nb.model.model import Model
 from stream_nb.records.labeled import LabeledReader
 from stream_nb.records.unlabeled import Answerer
-from stream_nb.records.values import Values
+from stream_nb.records.values import ByteStrings
 from stream_nb.service.counting import bridge_gaps
 from stream_nb.service.replay import spans_of
-from stream_nb.settings import EVENT_MODELS, Answering, Rules, Scoring
+from stream_nb.settings import EVENT_MODELS, PredictionOptions, ReadOptions, ScoringOptions
 from stream_nb.snapshot import Origin, Snapshot, layout
 from tests.fuzz.mutation import SCHEMAS, mutate, record
 
@@ -34,20 +34,20 @@ def case(random):
     except SnapshotError:
         yield "refused"
         return
-    scoring = random.choice([Scoring(), Scoring(random.choice(EVENT_MODELS))])
+    scoring = random.choice([ScoringOptions(), ScoringOptions(random.choice(EVENT_MODELS))])
     model, values = snapshot.model(scoring), _records(random, 6)
-    answerer = Answerer(model.schema, Answering(top=2, explain=random.random() < 0.2))
+    answerer = Answerer(model.schema, PredictionOptions(top=2, explain=random.random() < 0.2))
     _predict(model, answerer, values)
     try:
-        model.learn(LabeledReader(model.schema, snapshot.rules)(values).lessons)
+        model.learn(LabeledReader(model.schema, snapshot.rules)(values).examples)
     except UsageError:
         assert snapshot.rules.label in model.schema.names
-    model.reweigh()
+    model.fit_weights()
     _predict(model, answerer, values)
     origin = bridge_gaps(snapshot.origin, {0: 0, 1: 0, 2: 0}, accept_gap=True)
     origin = origin.extended(0, origin.position(0), origin.position(0) + 1)
     assert all(p >= 0 and start >= 0 for p, start, _ in spans_of(origin))
-    saved = Snapshot(model.contents(), snapshot.rules, origin, model.weights, snapshot.python)
+    saved = Snapshot(model.export(), snapshot.rules, origin, model.weights, snapshot.python)
     b"".join(layout.encode(saved))
     model.digest()
     yield "opened"
@@ -61,17 +61,17 @@ def _predict(model, answerer, values):
 
 
 def _records(random, count):
-    return Values.of([json.dumps(record(random)).encode() for _ in range(count)])
+    return ByteStrings.of([json.dumps(record(random)).encode() for _ in range(count)])
 
 
 @functools.cache
 def _sound(schema, records):
     model = Model(schema)
-    model.learn(LabeledReader(schema, Rules())(_records(Random(records), records)).lessons)
-    model.reweigh()
+    model.learn(LabeledReader(schema, ReadOptions())(_records(Random(records), records)).examples)
+    model.fit_weights()
     origin = Origin("topic", "id", {0: ((0, 3), (5, 9)), 1: ((0, 0),)})
-    rules = Rules(classes=("1", "a", "b", "词"))
-    return b"".join(layout.encode(Snapshot(model.contents(), rules, origin, model.weights)))
+    rules = ReadOptions(classes=("1", "a", "b", "词"))
+    return b"".join(layout.encode(Snapshot(model.export(), rules, origin, model.weights)))
 
 
 def _damaged(random, data):

@@ -8,16 +8,16 @@ from stream_nb.errors import SnapshotError
 from stream_nb.model.model import Model
 from stream_nb.model.weighting import Weights
 from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.values import Values
-from stream_nb.settings import Rules, Schema, Scoring
+from stream_nb.records.values import ByteStrings
+from stream_nb.settings import ReadOptions, Schema, ScoringOptions
 from stream_nb.snapshot import Origin, Snapshot, layout
 
 
 @pytest.fixture
-def contents():
-    model, values = Model(Schema()), Values.of([b'{"text": "a b", "label": "c"}'])
-    model.learn(LabeledReader(Schema(), Rules())(values).lessons)
-    return model.contents()
+def export():
+    model, values = Model(Schema()), ByteStrings.of([b'{"text": "a b", "label": "c"}'])
+    model.learn(LabeledReader(Schema(), ReadOptions())(values).examples)
+    return model.export()
 
 
 def reopened(contents, **parts):
@@ -49,7 +49,7 @@ def test_a_sampled_input_that_is_not_the_one_that_was_learned_is_refused(content
     "change", [{"channels": [math.nan]}, {"biases": {"c": 1e308}}, {"records": 2}]
 )
 def test_impossible_weights_are_dropped_and_the_counts_kept(contents, change):
-    sound = Weights(Scoring(), 1, [0.5], {"c": 0.0})
+    sound = Weights(ScoringOptions(), 1, [0.5], {"c": 0.0})
     assert reopened(contents, weights=sound).weights == sound
     opened = reopened(contents, weights=sound._replace(**change))
     assert (opened.weights, opened.contents.digest()) == (None, contents.digest())

@@ -13,7 +13,7 @@ from stream_nb.kafka.outgoing import Outgoing, pack
 from stream_nb.kafka.reader import GroupReader
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.kafka.writer import Writer
-from stream_nb.records.values import Values
+from stream_nb.records.values import ByteStrings
 from tests.faults.rig import committed_offsets
 from tests.support.commands import Site, eventually
 
@@ -40,7 +40,9 @@ def new_reader(site, instance="a"):
 
 
 def batches(site, values=(b"answer",)):
-    return pack(Topic(site.topic("out"), "", 1), 0, Outgoing.of_values(Values.of(list(values))))
+    return pack(
+        Topic(site.topic("out"), "", 1), 0, Outgoing.of_values(ByteStrings.of(list(values)))
+    )
 
 
 def settle(*readers):

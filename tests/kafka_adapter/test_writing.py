@@ -12,11 +12,11 @@ from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.outgoing import Outgoing, encode_headers, pack, pack_beside
 from stream_nb.kafka.topics import Topics
 from stream_nb.kafka.writer import Writer
-from stream_nb.records.values import Values
+from stream_nb.records.values import ByteStrings
 
 
 def column(parts):
-    values = Values.of([part or b"" for part in parts])
+    values = ByteStrings.of([part or b"" for part in parts])
     values.ends[[part is None for part in parts]] -= 1
     return values
 
@@ -28,7 +28,7 @@ def write(site, role, packing):
         writer.flush()
 
 
-def contents(site, role):
+def export(site, role):
     return [(m.offset(), m.key(), m.value(), m.headers()) for m in site.consume(role)]
 
 
@@ -55,7 +55,7 @@ def test_every_record_that_is_said_to_fit_a_topic_does(site, compression):
     # A broker that compresses checks the size again, and noise grows when it is compressed.
     site.create("small", 1, {"max.message.bytes": 2000, "compression.type": compression})
     values = [Random(size).randbytes(size) for size in (*range(1500, 2010, 3), *[40] * 200)]
-    records, fitting = Outgoing.of_values(Values.of(values)), []
+    records, fitting = Outgoing.of_values(ByteStrings.of(values)), []
 
     def packing(topic):
         fitting.extend(np.flatnonzero(~records.too_large(topic)))
@@ -68,7 +68,7 @@ def test_every_record_that_is_said_to_fit_a_topic_does(site, compression):
 
 def test_a_topic_that_allows_huge_batches_takes_many_records(site):
     site.create("roomy", 1, {"max.message.bytes": 2**31 - 1})
-    values = Values.of([bytes(1_000_000)] * 110)  # more than a broker takes in one request
+    values = ByteStrings.of([bytes(1_000_000)] * 110)  # more than a broker takes in one request
     write(site, "roomy", lambda topic: pack(topic, 0, Outgoing.of_values(values)))
     with Topics(Cluster(site.bootstrap)) as topics:
         assert topics.ends(topics.find(site.topic("roomy"))) == {0: 110}
@@ -77,7 +77,7 @@ def test_a_topic_that_allows_huge_batches_takes_many_records(site):
 
 def test_records_keep_their_order_in_a_topic_with_fewer_partitions(site):
     site.create("two", 2)
-    records = Outgoing.of_values(Values.of([b"a", b"b", b"c", b"d", b"e"]))
+    records = Outgoing.of_values(ByteStrings.of([b"a", b"b", b"c", b"d", b"e"]))
     write(site, "two", lambda topic: pack_beside(topic, np.array([0, 0, 3, 2, 3]), records))
     found = sorted((m.partition(), m.offset(), m.value()) for m in site.consume("two"))
     assert found == [(0, 0, b"a"), (0, 1, b"b"), (0, 2, b"d"), (1, 0, b"c"), (1, 1, b"e")]
@@ -85,6 +85,6 @@ def test_records_keep_their_order_in_a_topic_with_fewer_partitions(site):
 
 def test_a_batch_larger_than_a_log_segment_is_not_an_outage(site):
     site.create("short", 1, {"max.message.bytes": 4 << 20, "segment.bytes": 1 << 20})
-    records = Outgoing.of_values(Values.of([bytes(2 << 20)]))
+    records = Outgoing.of_values(ByteStrings.of([bytes(2 << 20)]))
     with pytest.raises(BrokerError, match=r"refused to write .*RecordListTooLarge"):
         write(site, "short", lambda topic: pack(topic, 0, records))

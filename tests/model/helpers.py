@@ -11,8 +11,8 @@ from PIL import Image
 from stream_nb.model.model import Model
 from stream_nb.records.labeled import LabeledReader
 from stream_nb.records.unlabeled import Answerer
-from stream_nb.records.values import Values
-from stream_nb.settings import KINDS, Answering, Rules, Schema, Scoring
+from stream_nb.records.values import ByteStrings
+from stream_nb.settings import KINDS, PredictionOptions, ReadOptions, Schema, ScoringOptions
 
 SCHEMAS = {kind: Schema.of(**{kind: kind}) for kind in KINDS}
 SCHEMAS["all"] = Schema.of(**{kind: kind for kind in KINDS})
@@ -45,24 +45,24 @@ def random_records(count, seed=0, labels="abc"):
 
 
 def values(records):
-    return Values.of([json.dumps(record).encode() for record in records])
+    return ByteStrings.of([json.dumps(record).encode() for record in records])
 
 
 def teach(model, records, batch=None):
-    reader = LabeledReader(model.schema, Rules())
+    reader = LabeledReader(model.schema, ReadOptions())
     for start in range(0, len(records), batch or len(records) or 1):
         labeled = reader(values(records[start : batch and start + batch]))
         assert not labeled.problems.any()
-        model.learn(labeled.lessons)
+        model.learn(labeled.examples)
     return model
 
 
 def trained(records, schema=SCHEMAS["text"], batch=None, **scoring):
-    return teach(Model(schema, Scoring(**scoring)), records, batch)
+    return teach(Model(schema, ScoringOptions(**scoring)), records, batch)
 
 
 def scored(model, records, **answering):
-    answerer = Answerer(model.schema, Answering(**answering))
+    answerer = Answerer(model.schema, PredictionOptions(**answering))
     return answerer.from_cells(model, answerer.parse(values(records)))
 
 
@@ -71,7 +71,7 @@ def probabilities(model, records):
 
 
 def features_of(model, records):
-    return LabeledReader(model.schema, Rules())(values(records)).lessons.features
+    return LabeledReader(model.schema, ReadOptions())(values(records)).examples.features
 
 
 def retracted(records):

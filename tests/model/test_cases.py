@@ -125,8 +125,10 @@ def test_small_differences_between_large_numbers_are_kept():
     low, high = [1e9, 1e9 + 0.01, 1e9 + 0.02], [1e9 + 0.1, 1e9 + 0.11, 1e9 + 0.12]
     model = taught(low + high, list("aaabbb"), number="x")
     assert model.predict_many([1e9 + 0.03, 1e9 + 0.09]) == ["a", "b"]
-    tally = trained([{"number": x, "label": "a"} for x in low], SCHEMAS["number"]).tally
-    assert moments.describe(moments.sums(tally.moments))[0, 0, 2] == pytest.approx(2e-4 / 3, 1e-4)
+    statistics = trained([{"number": x, "label": "a"} for x in low], SCHEMAS["number"]).statistics
+    assert moments.describe(moments.sums(statistics.moments))[0, 0, 2] == pytest.approx(
+        2e-4 / 3, 1e-4
+    )
 
 
 def test_a_number_far_from_both_classes_goes_to_the_nearer():

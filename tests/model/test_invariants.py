@@ -10,7 +10,7 @@ from stream_nb import NaiveBayes
 from stream_nb.features.hashing import HASH_BITS
 from stream_nb.model import sample
 from stream_nb.model.model import Model
-from stream_nb.settings import EVENT_MODELS, Schema, Scoring
+from stream_nb.settings import EVENT_MODELS, Schema, ScoringOptions
 from tests.model.helpers import (
     SCHEMAS,
     probabilities,
@@ -38,9 +38,9 @@ def shuffled(seed):
 
 
 def sharded(records, schema, shards, **scoring):
-    model = Model(schema, Scoring(**scoring))
+    model = Model(schema, ScoringOptions(**scoring))
     for shard in range(shards):
-        model.absorb(trained(records[shard::shards], schema).contents())
+        model.merge(trained(records[shard::shards], schema).export())
     return model
 
 
@@ -68,13 +68,13 @@ def test_order_and_sharding_give_the_same_weighted_predictions(kind, event_model
     monkeypatch.setattr(sample, "INPUTS", 100)  # so that the sample has to choose
     schema, options = SCHEMAS[kind], {"event_model": event_model}
     stepwise = trained(shuffled(1)[:90], schema, **options)
-    stepwise.reweigh()
+    stepwise.fit_weights()
     probabilities(stepwise, ASKED)
     teach(stepwise, shuffled(1)[90:], 30)
     models = [trained(RECORDS, schema, **options), stepwise]
     models.append(sharded(shuffled(2), schema, 3, **options))
     for model in models:
-        model.reweigh()
+        model.fit_weights()
         assert_allclose(probabilities(model, ASKED), probabilities(models[0], ASKED), rtol=1e-6)
         assert_array_equal(scored(model, ASKED).scores.best, scored(models[0], ASKED).scores.best)
     assert kind == "category" or models[0].weights.channels
@@ -85,7 +85,7 @@ def test_order_and_sharding_give_the_same_weighted_predictions(kind, event_model
 @pytest.mark.parametrize("weighting", ["auto", "off"])
 def test_contributions_add_up_to_the_log_odds(kind, event_model, weighting):
     model = trained(RECORDS, SCHEMAS[kind], event_model=event_model, weighting=weighting)
-    model.reweigh()
+    model.fit_weights()
     _, scores, explanations = scored(model, ASKED[:6], explain=True)
     assert [each is None for each in explanations] == (scores.best < 0).tolist()
     assert any(explanations)
@@ -109,10 +109,10 @@ def test_hash_bits_bound_the_cells(kind):
         {kind: repr(2 ** rng.uniform(-200, 200)), "label": "abc"[at % 3]} for at in range(6000)
     ]  # fmt: skip
     bounded = trained(records, Schema.of(8, **{kind: kind}))
-    cells = bounded.contents().counts
+    cells = bounded.export().counts
     assert np.unique(np.unique(cells.keys) >> HASH_BITS, return_counts=True)[1].max() <= 256
-    assert bounded.tally.table.cells <= 256 * 3 * len(bounded.featuriser.families)
-    assert len(cells.keys) < trained(records, SCHEMAS[kind]).tally.table.cells
+    assert bounded.statistics.table.cells <= 256 * 3 * len(bounded.featuriser.families)
+    assert len(cells.keys) < trained(records, SCHEMAS[kind]).statistics.table.cells
 
 
 def test_a_large_batch_scores_exactly_as_its_records_do_alone():
@@ -140,5 +140,5 @@ def test_a_model_that_has_scored_follows_new_counts_classes_and_weights(event_mo
         assert_allclose(probabilities(model, asked), probabilities(fresh, asked), atol=1e-9)
         fresh = trained(learned, event_model=event_model)
         for each in model, fresh:
-            each.reweigh()
+            each.fit_weights()
         assert_allclose(probabilities(model, asked), probabilities(fresh, asked), atol=1e-6)

@@ -11,7 +11,7 @@ COPIES = [{"a": 1}] * 6 + [{"b": 3}, {"a": 2, "c": 1}, {"a": 1, "b": -1}, {"lone
 INPUTS = random_records(len(COPIES), seed=2)
 
 
-def lessons(at, sign):
+def examples(at, sign):
     return [INPUTS[at] | {"label": label, "_weight": sign * n} for label, n in COPIES[at].items()]
 
 
@@ -20,8 +20,10 @@ def lessons(at, sign):
 def test_holding_a_record_out_equals_retracting_it(event_model, kind):
     model = trained(RECORDS, SCHEMAS[kind], event_model=event_model)
     for at in range(len(INPUTS)):
-        teach(model, lessons(at, 1))
-    held = np.array([[copies.get(name, 0) for name in model.tally.classes] for copies in COPIES])
+        teach(model, examples(at, 1))
+    held = np.array(
+        [[copies.get(name, 0) for name in model.statistics.classes] for copies in COPIES]
+    )
     features, scorer = features_of(model, INPUTS), model.scorer
     terms = scorer.terms_without(features, held)
     evidence, known = scorer.weigh(features, terms, np.ones(len(scorer.textbook)), held)
@@ -29,11 +31,11 @@ def test_holding_a_record_out_equals_retracting_it(event_model, kind):
     weights = np.random.default_rng(0).uniform(0.1, 2, len(scorer.textbook))
 
     for at in range(len(INPUTS)):
-        teach(model, lessons(at, -1))
+        teach(model, examples(at, -1))
         real = scorer.terms()
         expected, was_known = scorer.weigh(features.take(np.array([at])), real, weights)
         shown = real.visible[0]
         assert_allclose(terms.log_prior[at], real.log_prior[0])
         assert_allclose((weights @ evidence[at])[shown], expected[0, 0, shown], atol=1e-8)
         assert known[at] == was_known[0]
-        teach(model, lessons(at, 1))
+        teach(model, examples(at, 1))

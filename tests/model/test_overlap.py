@@ -39,7 +39,7 @@ def test_a_fit_leaves_the_callers_blas_threads_as_they_were():
     model = trained(random_records(200))
     with threadpool_limits(2, "blas"):
         before = threadpool_info()
-        model.reweigh()
+        model.fit_weights()
         assert model.weights.channels
         assert threadpool_info() == before
 
@@ -64,7 +64,7 @@ def test_work_is_done_once_and_in_order_when_no_thread_will_start(refusals, monk
 def test_a_child_that_is_forked_during_a_fit_can_fit():
     model = trained(random_records(200))
     with weighting._limiting:
-        child = multiprocessing.get_context("fork").Process(target=model.reweigh)
+        child = multiprocessing.get_context("fork").Process(target=model.fit_weights)
         child.start()
     child.join(60)
     child.kill()

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from stream_nb.features.cells import Cells
+from stream_nb.features.cells import Columns
 from stream_nb.features.featuriser import Featuriser
 from stream_nb.features.hashing import HASH_BITS
 from stream_nb.settings import Schema
@@ -64,7 +64,7 @@ def expected_features(text):
 
 
 def actual_features(texts):
-    bags = Featuriser(Schema())(Cells.of_strings([texts], len(texts))).bags
+    bags = Featuriser(Schema())(Columns.of_strings([texts], len(texts))).bags
     pairs = list(zip(bags.keys.tolist(), bags.counts.tolist(), strict=True))
     return [dict(pairs[bags.starts[at] : bags.starts[at + 1]]) for at in range(len(texts))]
 

@@ -9,7 +9,7 @@ import pytest
 from stream_nb.features import problems
 from stream_nb.features.featuriser import Featuriser
 from stream_nb.records.parser import Parser
-from stream_nb.records.values import Values
+from stream_nb.records.values import ByteStrings
 from stream_nb.settings import Schema
 
 SPACES = [char for char in map(chr, range(0x110000)) if char.isspace()]
@@ -73,7 +73,7 @@ def expected(field):
 def test_tokens_are_counted_or_rejected_as_json_reads_them(seed):
     rng, glossary = random.Random(seed), {}
     fields = [random_field(rng) for _ in range(2000)]
-    records = Values.of([f'{{"t": {field}}}'.encode() for field in fields])
+    records = ByteStrings.of([f'{{"t": {field}}}'.encode() for field in fields])
     cells = Parser(["t"], "json", (), False)(records)
     starts, keys, counts = Featuriser(Schema.of(tokens="t"))(cells, glossary).bags
     assert 100 < sum(cells.problems != 0) < 500
@@ -88,7 +88,9 @@ def test_tokens_are_counted_or_rejected_as_json_reads_them(seed):
 
 
 def test_a_count_past_the_limit_of_numbers_is_too_many_tokens():
-    records = Values.of([b'{"t": {"a": %b}}' % count for count in (b"1e80", b"-1e80", b"1e999")])
+    records = ByteStrings.of(
+        [b'{"t": {"a": %b}}' % count for count in (b"1e80", b"-1e80", b"1e999")]
+    )
     cells = Parser(["t"], "json", (), False)(records)
     Featuriser(Schema.of(tokens="t"))(cells)
     assert cells.problems.tolist() == [problems.TOO_MANY_TOKENS, *[problems.BAD_TOKENS] * 2]

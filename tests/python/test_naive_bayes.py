@@ -10,7 +10,7 @@ import pytest
 
 from stream_nb import NaiveBayes
 from stream_nb.errors import InputError, SnapshotError, UsageError
-from stream_nb.settings import Rules
+from stream_nb.settings import ReadOptions
 from stream_nb.snapshot import Origin, Snapshot, SnapshotFile, load
 from tests.model.helpers import random_records, trained
 from tests.python.test_inputs import LABELS, RECORDS, TEXTS, taught
@@ -26,7 +26,7 @@ def path(tmp_path):
 @pytest.fixture
 def served(path):
     with SnapshotFile(path) as file:
-        file.save(Snapshot(trained(RECORDS).contents(), Rules("kind", "text"), SERVED))
+        file.save(Snapshot(trained(RECORDS).export(), ReadOptions("kind", "text"), SERVED))
     return path
 
 
@@ -145,7 +145,7 @@ def test_options_come_back_as_saved_unless_given(path):
 def test_a_services_snapshot_keeps_its_origin_and_rules_and_notes_what_python_adds(served):
     model = NaiveBayes.load(served)
     model.save(served)
-    assert (load(served).origin, load(served).rules) == (SERVED, Rules("kind", "text"))
+    assert (load(served).origin, load(served).rules) == (SERVED, ReadOptions("kind", "text"))
     model.learn_one({"text": "new", "kind": "a"})
     model.save(served)
     assert load(served).origin == Origin("words", "id-1", SERVED.offsets, files=True)

@@ -15,18 +15,18 @@ from stream_nb.errors import UsageError
 from stream_nb.features import problems
 from stream_nb.model.model import Model
 from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.values import Values
-from stream_nb.settings import Rules, Schema
+from stream_nb.records.values import ByteStrings
+from stream_nb.settings import ReadOptions, Schema
 from tests.model.helpers import SCHEMAS, random_records, trained, values
 from tests.records.test_scanner import mutated
 
 
 def read(records, schema=SCHEMAS["all"], **rules):
     """The model that the records make, and each one's reason for rejection, or None."""
-    model, reader = Model(schema), LabeledReader(schema, Rules(**rules))
+    model, reader = Model(schema), LabeledReader(schema, ReadOptions(**rules))
     encoded = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in records]
-    lessons, found = reader(Values.of(encoded))
-    model.learn(lessons)
+    examples, found = reader(ByteStrings.of(encoded))
+    model.learn(examples)
     assert model.records == (found == 0).sum()
     return model, [problems.reason(each) if each else None for each in found.tolist()]
 
@@ -100,12 +100,14 @@ def test_classes_reject_other_labels_in_either_half_of_a_correction():
 
 
 def test_the_class_limit_names_the_first_record_past_it():
-    reader = LabeledReader(Schema(), Rules(max_classes=3))
+    reader = LabeledReader(Schema(), ReadOptions(max_classes=3))
     changes = [{"label": "b"}, {"label": "x", "_weight": 0}, {"label": "a", "_was": "c"}]
-    lessons = reader(values([{"text": "t"} | each for each in [*changes, {"label": "d"}]])).lessons
-    assert reader.first_past_limit(lessons, {"a"}) == 3
-    assert reader.first_past_limit(lessons, {"a", "z"}) == 2
-    assert reader.first_past_limit(lessons, {"a", "b", "c", "d"}) is None
+    examples = reader(
+        values([{"text": "t"} | each for each in [*changes, {"label": "d"}]])
+    ).examples
+    assert reader.first_past_limit(examples, {"a"}) == 3
+    assert reader.first_past_limit(examples, {"a", "z"}) == 2
+    assert reader.first_past_limit(examples, {"a", "b", "c", "d"}) is None
 
 
 def nested(depth):
@@ -157,4 +159,4 @@ def test_fields_and_classes_are_limited():
     with pytest.raises(UsageError, match="1,001 fields"):
         Schema.of(text=names)
     with pytest.raises(UsageError, match="max classes"):
-        Rules(max_classes=limits.CLASSES + 1)
+        ReadOptions(max_classes=limits.CLASSES + 1)

@@ -9,8 +9,8 @@ import pytest
 
 from stream_nb.model.model import ABSTENTIONS, Model
 from stream_nb.records.unlabeled import Answerer
-from stream_nb.records.values import Values
-from stream_nb.settings import Answering, Schema
+from stream_nb.records.values import ByteStrings
+from stream_nb.settings import PredictionOptions, Schema
 from tests.model.helpers import trained, values
 from tests.records.test_scanner import random_string, random_value
 
@@ -24,7 +24,7 @@ def model():
 
 
 def answers(model, given, places=None, format="json", **answering):
-    answerer = Answerer(model.schema, Answering(**answering), format)
+    answerer = Answerer(model.schema, PredictionOptions(**answering), format)
     [(_, scored)] = answerer(model, given)
     return scored.scores, answerer.write(scored, places)
 
@@ -55,7 +55,9 @@ def test_predictions_are_json_lines_that_say_what_was_scored(model, top, least, 
         {"text": random_string(rng), "id": random_value(rng), 'k"ept': random_value(rng)}
         for _ in range(400)
     ]
-    given = Values.of([json.dumps(each, indent=rng.choice([None, 1])).encode() for each in records])
+    given = ByteStrings.of(
+        [json.dumps(each, indent=rng.choice([None, 1])).encode() for each in records]
+    )
     places = np.array([[rng.getrandbits(rng.randrange(64)) for _ in records] for _ in range(2)])
     scores, written = answers(model, given, places, top=top, min_probability=least, keep=keep)
     assert written.data.tobytes().split(b"\n") == [*written.tolist(), b""]
@@ -65,7 +67,9 @@ def test_predictions_are_json_lines_that_say_what_was_scored(model, top, least, 
 
 
 def test_a_rejected_record_gets_no_line(model):
-    _, written = answers(model, Values.of([b'{"id":1,"text":""}', b"{", b'{"id":3,"text":""}']))
+    _, written = answers(
+        model, ByteStrings.of([b'{"id":1,"text":""}', b"{", b'{"id":3,"text":""}'])
+    )
     assert [line and json.loads(line)["id"] for line in written.tolist()] == [1, b"", 3]
 
 
@@ -79,6 +83,6 @@ def test_an_empty_model_answers_untrained():
 def test_msgpack_predictions_hold_what_json_ones_do(model):
     records = [{"text": "a b", "id": 7}, {"text": "红"}, {"text": "ภาษา", "id": [1, {"a": 2}]}]
     _, plain = answers(model, values(records), top=2, explain=True)
-    given = Values.of([msgpack.packb(record) for record in records])
+    given = ByteStrings.of([msgpack.packb(record) for record in records])
     _, packed = answers(model, given, format="msgpack", top=2, explain=True)
     assert list(map(msgpack.unpackb, packed.tolist())) == list(map(json.loads, plain.tolist()))

@@ -8,7 +8,7 @@ import pytest
 from stream_nb.features import problems
 from stream_nb.features.cells import ABSENT, LITERAL, NESTED, STRING
 from stream_nb.records.parser import Parser
-from stream_nb.records.values import Values
+from stream_nb.records.values import ByteStrings
 
 COLUMNS = ("text", "id", "标签", 'a"b')
 CHARACTERS = 'ab "\\/\b\f\n\r\t\0\x7f{}[]:,é红\u2028\uffff😀\U0010ffff'
@@ -67,7 +67,7 @@ def loads(data):
 
 
 def assert_agrees(records):
-    cells = Parser(COLUMNS, "json", (), False)(Values.of(records))
+    cells = Parser(COLUMNS, "json", (), False)(ByteStrings.of(records))
     held = [cells.values(column) for column in range(len(COLUMNS))]
     for row, data in enumerate(records):
         try:

@@ -6,16 +6,16 @@ import pytest
 
 from stream_nb.model.model import Model
 from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.values import Values
+from stream_nb.records.values import ByteStrings
 from stream_nb.service.quality import DRIFT_HOLDS, Quality
-from stream_nb.settings import Rules, Schema
+from stream_nb.settings import ReadOptions, Schema
 
 
 class Stream:
     def __init__(self):
         self.now, self.model = 0.0, Model(Schema())
         self.quality = Quality(lambda: self.now)
-        self.read = LabeledReader(Schema(), Rules())
+        self.read = LabeledReader(Schema(), ReadOptions())
 
     def feed(self, rows, batch=100, rate=1000):
         for start in range(0, len(rows), batch):
@@ -23,9 +23,9 @@ class Stream:
                 {"text": text, "label": label, **dict(extra)}
                 for text, label, *extra in rows[start : start + batch]
             ]
-            lessons = self.read(Values.of([json.dumps(r).encode() for r in records])).lessons
-            self.quality.observe(self.model, lessons)
-            self.model.learn(lessons)
+            examples = self.read(ByteStrings.of([json.dumps(r).encode() for r in records])).examples
+            self.quality.observe(self.model, examples)
+            self.model.learn(examples)
             self.now += batch / rate
         return self.quality.report()
 
@@ -70,8 +70,8 @@ def test_observing_changes_no_count():
     stream = Stream()
     stream.feed([("red", "a"), ("sky", "b")])
     before = stream.model.digest()
-    lessons = stream.read(Values.of([b'{"text": "new", "label": "c"}'])).lessons
-    stream.quality.observe(stream.model, lessons)
+    examples = stream.read(ByteStrings.of([b'{"text": "new", "label": "c"}'])).examples
+    stream.quality.observe(stream.model, examples)
     assert (stream.model.digest(), stream.quality.report().records) == (before, 1)
 
 

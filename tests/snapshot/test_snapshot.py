@@ -12,8 +12,8 @@ from numpy.testing import assert_array_equal
 from stream_nb.errors import SnapshotError
 from stream_nb.features.hashing import HASH_BITS
 from stream_nb.model.model import Model
-from stream_nb.model.table import Counts
-from stream_nb.settings import Rules, Scoring
+from stream_nb.model.table import CountColumns
+from stream_nb.settings import ReadOptions, ScoringOptions
 from stream_nb.snapshot import Origin, Snapshot, SnapshotFile, layout, load
 from tests.model.helpers import SCHEMAS, probabilities, random_records, teach, trained
 
@@ -28,7 +28,7 @@ def path(tmp_path):
 
 @pytest.fixture(scope="module")
 def small():
-    return Snapshot(trained(RECORDS[:2], SCHEMAS["category"]).contents(), origin=ORIGIN)
+    return Snapshot(trained(RECORDS[:2], SCHEMAS["category"]).export(), origin=ORIGIN)
 
 
 def save(path, snapshot):
@@ -56,37 +56,37 @@ def assert_refused_and_kept(path, data, message, snapshot):
 
 @pytest.mark.parametrize("kind", SCHEMAS)
 def test_a_loaded_model_scores_and_goes_on_learning_as_the_saved_one(kind, path):
-    model, rules = trained(RECORDS[:80], SCHEMAS[kind]), Rules("y", "text", ("a", "b"), 7)
-    model.reweigh()
-    save(path, Snapshot(model.contents(), rules, ORIGIN, model.weights, {"note": [1]}))
+    model, rules = trained(RECORDS[:80], SCHEMAS[kind]), ReadOptions("y", "text", ("a", "b"), 7)
+    model.fit_weights()
+    save(path, Snapshot(model.export(), rules, ORIGIN, model.weights, {"note": [1]}))
     snapshot = load(path)
     assert (snapshot.rules, snapshot.origin, snapshot.python) == (rules, ORIGIN, {"note": [1]})
-    loaded = snapshot.model(Scoring())
+    loaded = snapshot.model(ScoringOptions())
     for _ in range(2):
         assert (loaded.digest(), loaded.records) == (model.digest(), model.records)
         assert_array_equal(probabilities(loaded, RECORDS), probabilities(model, RECORDS))
         for each in (model, loaded):
-            teach(each, RECORDS[80:]).reweigh()
+            teach(each, RECORDS[80:]).fit_weights()
 
 
 @pytest.mark.parametrize("kind", SCHEMAS)
 def test_an_empty_model_comes_back(kind, path):
     model = Model(SCHEMAS[kind])
-    save(path, Snapshot(model.contents()))
-    assert load(path).model(Scoring()).digest() == model.digest()
+    save(path, Snapshot(model.export()))
+    assert load(path).model(ScoringOptions()).digest() == model.digest()
 
 
 def test_stored_weights_of_the_wrong_length_are_not_used():
     model = trained(RECORDS)
-    model.reweigh()
+    model.fit_weights()
     short = model.weights._replace(channels=model.weights.channels[:1])
-    loaded = layout.decode(encoded(Snapshot(model.contents(), weights=short))).model(Scoring())
-    loaded.reweigh()
+    loaded = layout.decode(encoded(Snapshot(model.export(), weights=short))).model(ScoringOptions())
+    loaded.fit_weights()
     assert loaded.weights == model.weights
 
 
 def test_plain_msgpack_reads_a_snapshot_and_finds_no_learned_text():
-    data = encoded(Snapshot(trained([{"text": "secret", "label": "a"}]).contents(), origin=ORIGIN))
+    data = encoded(Snapshot(trained([{"text": "secret", "label": "a"}]).export(), origin=ORIGIN))
     stored = msgpack.unpackb(data)
     assert (stored["format"], stored["version"]) == ("stream-nb", layout.VERSION)
     assert stored["header"]["classes"] == ["a"]
@@ -103,13 +103,13 @@ def test_any_changed_byte_or_truncation_is_noticed(small):
 
 def test_damage_under_a_matching_checksum_is_refused_or_gives_a_working_model():
     model = trained(RECORDS[:3], SCHEMAS["number"])
-    rng, data, refused = random.Random(0), encoded(Snapshot(model.contents(), origin=ORIGIN)), 0
+    rng, data, refused = random.Random(0), encoded(Snapshot(model.export(), origin=ORIGIN)), 0
     places = [at for at, byte in enumerate(data) if byte]
     for _ in range(1500):
         changed = bytearray(data)
         changed[rng.choice(places)] = rng.randrange(256)
         try:
-            loaded = layout.decode(sealed(bytes(changed))).model(Scoring())
+            loaded = layout.decode(sealed(bytes(changed))).model(ScoringOptions())
         except SnapshotError:
             refused += 1
         else:
@@ -170,7 +170,7 @@ def test_saving_keeps_the_files_permissions(path, small):
 
 def test_a_snapshot_above_100_mib_comes_back(path, small):
     cells = np.arange(4_300_000)
-    counts = Counts(cells | 1 << HASH_BITS, cells * 0, cells + 2**34, cells + 2**33)
+    counts = CountColumns(cells | 1 << HASH_BITS, cells * 0, cells + 2**34, cells + 2**33)
     contents = small.contents._replace(counts=counts)
     save(path, Snapshot(contents))
     assert path.stat().st_size > 100 << 20

@@ -1,11 +1,11 @@
 import json
 
 from stream_nb.settings import Schema
-from stream_nb.sources import Reading, read
+from stream_nb.sources import SourceOptions, read
 
 
 def reading(schema=None, **options):
-    return Reading(schema or Schema(), **options)
+    return SourceOptions(schema or Schema(), **options)
 
 
 def records(source, schema=None, **options):

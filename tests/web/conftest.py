@@ -2,7 +2,7 @@ import pytest
 
 from stream_nb.model.model import Model
 from stream_nb.service.status import Status
-from stream_nb.settings import Answering, Schema
+from stream_nb.settings import PredictionOptions, Schema
 from stream_nb.web import serve
 
 
@@ -13,11 +13,11 @@ def status():
 
 @pytest.fixture
 def url(status):
-    with serve(status, Answering(), "0", None) as bound:
+    with serve(status, PredictionOptions(), "0", None) as bound:
         yield bound
 
 
 @pytest.fixture
 def locked_url(status):
-    with serve(status, Answering(), "0", "s3cret") as bound:
+    with serve(status, PredictionOptions(), "0", "s3cret") as bound:
         yield bound

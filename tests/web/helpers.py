@@ -4,8 +4,8 @@ import urllib.error
 import urllib.request
 
 from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.values import Values
-from stream_nb.settings import Rules
+from stream_nb.records.values import ByteStrings
+from stream_nb.settings import ReadOptions
 
 _open = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
@@ -24,9 +24,9 @@ def ask(url, body=None, **headers):
 
 def teach(status, *rows):
     records = [json.dumps({"text": text, "label": label}).encode() for text, label in rows]
-    lessons = LabeledReader(status.model.schema, Rules())(Values.of(records)).lessons
-    status.quality.observe(status.model, lessons)
-    status.model.learn(lessons)
+    examples = LabeledReader(status.model.schema, ReadOptions())(ByteStrings.of(records)).examples
+    status.quality.observe(status.model, examples)
+    status.model.learn(examples)
     status.learned += len(rows)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from stream_nb.errors import StreamNBError, UsageError
 from stream_nb.service.status import STUCK_AFTER
-from stream_nb.settings import Answering
+from stream_nb.settings import PredictionOptions
 from stream_nb.web import predict, serve
 from tests.web.helpers import ask, teach
 
@@ -107,21 +107,30 @@ def test_no_label_reaches_the_metrics(status, url):
 
 @pytest.mark.parametrize("address", ["", "x", ":80", "70000", "::1:80", "[x]:80", "0.0.0.0:0"])
 def test_a_bad_or_unguarded_address_is_refused(status, address):
-    with pytest.raises(UsageError, match="--http"), serve(status, Answering(), address, None):
+    with (
+        pytest.raises(UsageError, match="--http"),
+        serve(status, PredictionOptions(), address, None),
+    ):
         pass
 
 
 def test_a_busy_port_and_a_missing_extra_are_named(status, url, monkeypatch):
     taken = url.removeprefix("http://")
-    with pytest.raises(StreamNBError, match="in use"), serve(status, Answering(), taken, None):
+    with (
+        pytest.raises(StreamNBError, match="in use"),
+        serve(status, PredictionOptions(), taken, None),
+    ):
         pass
     monkeypatch.setitem(sys.modules, "aiohttp", None)
-    with pytest.raises(StreamNBError, match="'http' extra"), serve(status, Answering(), "0", None):
+    with (
+        pytest.raises(StreamNBError, match="'http' extra"),
+        serve(status, PredictionOptions(), "0", None),
+    ):
         pass
 
 
 def test_leaving_ends_every_thread(status):
     before = set(threading.enumerate())
-    with serve(status, Answering(), "localhost:0", None) as bound:
+    with serve(status, PredictionOptions(), "localhost:0", None) as bound:
         answer(bound, {"text": "a"})
     assert set(threading.enumerate()) <= before

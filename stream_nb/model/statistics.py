@@ -13,11 +13,11 @@ from stream_nb.features.hashing import FULL_MASK, mix
 from stream_nb.jit import Flags, Int32s, Ints, kernel, unsigned
 from stream_nb.model import moments
 from stream_nb.model.sample import Entries, Sample
-from stream_nb.model.table import Counts, Table, widened
+from stream_nb.model.table import CountColumns, Table, widened
 from stream_nb.settings import Schema
 
 
-class Lessons(NamedTuple):
+class Examples(NamedTuple):
     """A batch of labeled records. A rejected one has weight 0 and label -1."""
 
     features: Features
@@ -26,12 +26,12 @@ class Lessons(NamedTuple):
     was: Int32s  # the label to take each record from, or -1
     weights: Ints
 
-    def take(self, rows: Ints) -> "Lessons":
+    def take(self, rows: Ints) -> Examples:
         taken = self.labels[rows], self.was[rows], self.weights[rows]
-        return Lessons(self.features.take(rows), self.names, *taken)
+        return Examples(self.features.take(rows), self.names, *taken)
 
 
-class Contents(NamedTuple):
+class StatisticsCopy(NamedTuple):
     """A tally as plain values, to store or to add to another."""
 
     schema: Schema
@@ -39,7 +39,7 @@ class Contents(NamedTuple):
     classes: list[str]
     sizes: Ints  # [class] -> records, then records that have each field
     moments: Ints  # [class, number field, digit]
-    counts: Counts
+    counts: CountColumns
     sample: Entries
 
     def digest(self) -> str:
@@ -54,7 +54,7 @@ class Contents(NamedTuple):
         return digest.hexdigest()
 
 
-class Tally:
+class Statistics:
     def __init__(self, schema: Schema, families: int) -> None:
         fields, numbers = len(schema.fields), len(schema.named("number"))
         self.schema = schema
@@ -68,35 +68,35 @@ class Tally:
         )
         self._histogram: Table | None = None
 
-    def learn(self, lessons: Lessons) -> None:
-        features, used = lessons.features, np.zeros(len(lessons.names) + 1, np.bool_)
-        records, corrections = _mark_used(lessons.labels, lessons.was, lessons.weights, used)
+    def learn(self, examples: Examples) -> None:
+        features, used = examples.features, np.zeros(len(examples.names) + 1, np.bool_)
+        records, corrections = _mark_used(examples.labels, examples.was, examples.weights, used)
         index = np.zeros(len(used), np.int32)
-        index[used] = self._indices(name for name, on in zip(lessons.names, used) if on)  # noqa: B905
+        index[used] = self._indices(name for name, on in zip(examples.names, used) if on)  # noqa: B905
         identities = features.identities()
-        self._add(features, identities, index[lessons.labels], lessons.weights)
+        self._add(features, identities, index[examples.labels], examples.weights)
         if corrections:
-            taken_back = np.where(lessons.was >= 0, -lessons.weights, 0)
-            self._add(features, identities, index[lessons.was], taken_back)
+            taken_back = np.where(examples.was >= 0, -examples.weights, 0)
+            self._add(features, identities, index[examples.was], taken_back)
         self.records += records
 
-    def absorb(self, other: Contents) -> None:
+    def merge(self, other: StatisticsCopy) -> None:
         index = np.array(self._indices(other.classes), np.int64)
         self.records += other.records
         self.sizes[index] += other.sizes
         self.moments[index] += other.moments
         self.table.add_counts(other.counts._replace(classes=index[other.counts.classes]))
         copies = other.sample.copies._replace(classes=index[other.sample.copies.classes])
-        self.sample.absorb(other.sample._replace(copies=copies))
+        self.sample.merge(other.sample._replace(copies=copies))
         self._histogram = None
 
-    def contents(self) -> Contents:
-        return Contents(
+    def export(self) -> StatisticsCopy:
+        return StatisticsCopy(
             self.schema, self.records, list(self.classes), self.sizes.copy(), self.moments.copy(),
             self.table.export(), self.sample.entries(),
         )  # fmt: skip
 
-    def histogram(self) -> Counts:
+    def histogram(self) -> CountColumns:
         """How many features have each document count, keyed by family and that count.
 
         Only Bernoulli scoring needs it, so it is kept current only once it has been asked for.
