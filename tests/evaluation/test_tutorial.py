@@ -12,7 +12,7 @@ MAKE, COMPARE, STREAM = blocks(PAGE, "sh")
 
 
 @pytest.fixture
-def folder(data, tmp_path):
+def folder(h5py, data, tmp_path):
     (tmp_path / "eurosat").symlink_to(data / "eurosat")
     (tmp_path / "make_land.py").write_text(blocks(PAGE, "python")[0])
     shell(MAKE, tmp_path)

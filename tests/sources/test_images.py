@@ -3,7 +3,6 @@ import io
 import sys
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 from PIL import Image
@@ -64,7 +63,7 @@ def test_image_sources_are_told_from_the_others(tmp_path):
 
 
 @pytest.mark.parametrize("stored", [PIXELS, PIXELS[..., 0], PIXELS[..., :1], PIXELS.astype(">i4")])
-def test_hdf5_images_keep_every_pixel(tmp_path, stored):
+def test_hdf5_images_keep_every_pixel(h5py, tmp_path, stored):
     path = tmp_path / "land.h5"
     with h5py.File(path, "w") as file:
         file["train/forest"] = stored
@@ -86,14 +85,14 @@ def test_hdf5_images_keep_every_pixel(tmp_path, stored):
         (PIXELS.transpose(0, 3, 1, 2), "found 3 x 3 x 5 x 6"),
     ],
 )
-def test_hdf5_data_that_is_not_image_bytes_is_refused(tmp_path, stored, message):
+def test_hdf5_data_that_is_not_image_bytes_is_refused(h5py, tmp_path, stored, message):
     with h5py.File(tmp_path / "land.h5", "w") as file:
         file["forest"] = stored
     with pytest.raises(InputError, match=f"data set 'forest': .*{message}"):
         records(tmp_path / "land.h5", IMAGE)
 
 
-def test_a_damaged_hdf5_file_and_a_missing_library_are_named(saved, monkeypatch):
+def test_a_damaged_hdf5_file_and_a_missing_library_are_named(h5py, saved, monkeypatch):
     with pytest.raises(InputError, match=r"cannot read land\.h5"):
         records(saved("land.h5", "not HDF5"), IMAGE)
     monkeypatch.setitem(sys.modules, "h5py", None)
