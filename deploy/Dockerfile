@@ -1,5 +1,5 @@
 # From the checkout's root: docker build -f deploy/Dockerfile -t stream-nb:0.1.0 .
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 # numba keys compiled kernels by processor, and the image must start on any.
 ENV NUMBA_CPU_NAME=generic \

@@ -1,6 +1,6 @@
 """Print the pins of a set of Maven artifacts and of all that they need.
 
-python -m scripts.pin_jars org.apache.kafka:kafka_2.13:4.3.1 > stream_nb/localkafka/kafka.jars
+python -m scripts.pin_jars org.apache.kafka:kafka_2.13:4.4.0 > stream_nb/localkafka/kafka.jars
 """
 
 import os
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import jgo
 
-from stream_nb.localkafka.jars import sha256
+from stream_nb.localkafka.java import sha256
 
 # Kafka logs nothing without a binding. The "!" stops log4j's own list of versions
 # from dragging kafka-clients back to an older release.

@@ -1,5 +1,6 @@
 """A real Apache Kafka on loopback, with no Docker."""
 
-from stream_nb.localkafka.broker import LocalKafka
+from stream_nb.localkafka.broker import HOST, LocalKafka, free_port
+from stream_nb.localkafka.java import classpath, find_java
 
-__all__ = ["LocalKafka"]
+__all__ = ["HOST", "LocalKafka", "classpath", "find_java", "free_port"]

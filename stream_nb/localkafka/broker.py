@@ -1,6 +1,8 @@
-"""One Kafka node, broker and controller both, whose data stays in a directory."""
+"""One Kafka node, broker and controller both, on loopback, whose data stays in a directory."""
 
 import base64
+import random
+import socket
 import threading
 import time
 import uuid
@@ -13,14 +15,36 @@ from filelock import FileLock, Timeout
 from jproperties import Properties
 
 from stream_nb.errors import BrokerError
-from stream_nb.localkafka.jars import KAFKA_JARS, classpath
-from stream_nb.localkafka.java import LeashedProcess, find_java
-from stream_nb.localkafka.ports import HOST, free_port, listen_error
+from stream_nb.localkafka.java import KAFKA_JARS, ChildProcess, classpath, find_java
 
+HOST = "127.0.0.1"
 START_SECONDS = 120
 STOP_SECONDS = 30
 _READY = b"Kafka Server started"
 _JAVA_OPTIONS = ("-Xmx1g", "-Djava.awt.headless=true", "-Dlog4j2.level=INFO")
+
+# Below the ports of outgoing connections, one of which could take ours while Java starts.
+_PORTS = range(15_000, 32_768)
+_ports_given: set[int] = set()
+
+
+def _listen_error(port: int) -> str | None:
+    """Why a server cannot listen on this port, or None if it can."""
+    try:
+        socket.create_server((HOST, port)).close()
+    except (OSError, OverflowError) as error:
+        return str(error).partition(" (while")[0]
+    return None
+
+
+def free_port() -> int:
+    """A port that nothing listens on, and that this function has not given before."""
+    # Not the shared generator: processes that seed it alike would choose alike.
+    for port in random.SystemRandom().sample(_PORTS, 1000):
+        if port not in _ports_given and _listen_error(port) is None:
+            _ports_given.add(port)
+            return port
+    raise OSError(f"cannot listen on any port of {HOST}")
 
 
 def new_cluster_id() -> str:
@@ -53,7 +77,7 @@ class LocalKafka:
         self._jars = jars
         self._format_options = (f"--cluster-id={cluster_id or new_cluster_id()}", *format_options)
         self._lock = FileLock(self.directory / "kafka.lock", blocking=False, thread_local=False)
-        self._process: LeashedProcess | None = None
+        self._process: ChildProcess | None = None
 
     def __enter__(self) -> Self:
         return self.start()
@@ -72,18 +96,18 @@ class LocalKafka:
             raise BrokerError(f"the local Kafka in {self.directory} is already started")
         with ExitStack() as on_failure:
             on_failure.callback(self.kill)
-            self._claim()
+            self._lock_directory_and_check_port()
             self._await_ready(self._launch())
             on_failure.pop_all()
         return self
 
     def stop(self) -> None:
         """Shut the broker down cleanly. Its data stays."""
-        self._end(STOP_SECONDS)
+        self._stop(STOP_SECONDS)
 
     def kill(self) -> None:
         """End the broker at once, as a crash would."""
-        self._end(0)
+        self._stop(0)
 
     def watch(self, until: threading.Event) -> None:
         """Block until the event is set; it is an error if the broker ends first."""
@@ -110,7 +134,7 @@ class LocalKafka:
             "group.initial.rebalance.delay.ms": 0,
         }
 
-    def _claim(self) -> None:
+    def _lock_directory_and_check_port(self) -> None:
         if "," in str(self.directory):
             raise BrokerError(f"Kafka cannot use a path with a comma in it: {self.directory}")
         try:
@@ -125,19 +149,19 @@ class LocalKafka:
             raise BrokerError(
                 f"cannot keep Kafka's data in {self.directory}: {error.strerror}"
             ) from error
-        if reason := listen_error(self.port):
+        if reason := _listen_error(self.port):
             raise BrokerError(f"cannot listen on {self.bootstrap} ({reason}): choose another port")
 
-    def _launch(self) -> LeashedProcess:
+    def _launch(self) -> ChildProcess:
         java: list[str | Path] = [find_java(), *_JAVA_OPTIONS, "-cp", classpath(self._jars)]
         config = self._write_config()
         if not (self._data / "meta.properties").exists():
             tool = ["kafka.tools.StorageTool", "format", *self._format_options]
-            self._process = LeashedProcess([*java, *tool, "--config", config], self.log)
+            self._process = ChildProcess([*java, *tool, "--config", config], self.log)
             if self._process.wait(START_SECONDS) != 0:
                 raise self._failure("could not format its storage")
-            self._process.end(0)
-        self._process = LeashedProcess([*java, "kafka.Kafka", config], self.log)
+            self._process.stop(0)
+        self._process = ChildProcess([*java, "kafka.Kafka", config], self.log)
         return self._process
 
     def _write_config(self) -> Path:
@@ -148,7 +172,7 @@ class LocalKafka:
             properties.store(file, timestamp=False)
         return path
 
-    def _await_ready(self, process: LeashedProcess) -> None:
+    def _await_ready(self, process: ChildProcess) -> None:
         deadline = time.monotonic() + START_SECONDS
         while _READY not in self.log.read_bytes():
             if (status := process.wait(0.1)) is not None:
@@ -156,11 +180,11 @@ class LocalKafka:
             if time.monotonic() > deadline:
                 raise self._failure(f"was not ready after {START_SECONDS} s")
 
-    def _end(self, grace: float) -> None:
+    def _stop(self, grace: float) -> None:
         process, self._process = self._process, None
         try:
             if process:
-                process.end(grace)
+                process.stop(grace)
         finally:
             self._lock.release()
 

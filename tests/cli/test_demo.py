@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from stream_nb.localkafka.java import find_java
+from stream_nb.localkafka import find_java
 from tests.support.commands import stream_nb
 from tests.support.pages import ROOT
 

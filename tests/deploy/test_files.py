@@ -6,6 +6,7 @@ from pathlib import Path
 import kubernetes_validate
 import yaml
 
+from stream_nb.localkafka.java import KAFKA_JARS
 from tests.support.programs import need_program
 
 HERE = Path(__file__).parent
@@ -26,6 +27,13 @@ def test_every_alert_is_quiet_at_first_and_then_fires():
     assert tested == {rule["alert"] for rule in rules}
 
 
+def test_the_images_have_the_python_and_the_kafka_that_the_tests_use():
+    python = (DEPLOY.parent / ".python-version").read_text().strip()
+    assert f"\nFROM python:{python}-slim\n" in (DEPLOY / "Dockerfile").read_text()
+    image = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]["kafka"]["image"]
+    assert f":kafka_2.13:{image.removeprefix('apache/kafka:')}\n" in KAFKA_JARS.read_text()
+
+
 def test_compose_needs_a_token_and_publishes_only_on_loopback():
     arguments = "-f", DEPLOY / "compose.yaml", "config", "--format", "json"
     assert "STREAM_NB_HTTP_TOKEN" in run("docker-compose", *arguments).stderr
@@ -41,7 +49,7 @@ def test_compose_needs_a_token_and_publishes_only_on_loopback():
 def test_manifests_fit_the_kubernetes_schema_and_name_each_replica():
     documents = list(yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text()))
     for document in documents:
-        kubernetes_validate.validate(document, "1.35", strict=True)
+        kubernetes_validate.validate(document, "1.37", strict=True)
     [container] = documents[0]["spec"]["template"]["spec"]["containers"]
     sources = {variable["name"]: variable.get("valueFrom") for variable in container["env"]}
     assert sources["STREAM_NB_INSTANCE"] == {"fieldRef": {"fieldPath": "metadata.name"}}

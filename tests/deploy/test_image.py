@@ -4,8 +4,9 @@ import json
 import os
 import re
 import shlex
-import shutil
+import stat
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -43,13 +44,13 @@ def build(root, python):
 
 @pytest.mark.timeout(900)
 def test_the_image_learns_unprivileged_and_read_only_without_compiling(bootstrap, name):
-    python = shutil.which("python3", path="/usr/bin")  # one that any user may run
-    unshare = need_program("unshare")
-    if not python or subprocess.run([unshare, "--mount", "true"]).returncode:
-        pytest.skip("this needs the system's Python, and root to make mounts read-only")
+    python, unshare = Path(sys.executable).resolve(), need_program("unshare")
+    for_anyone = all(path.stat().st_mode & stat.S_IXOTH for path in (python, *python.parents))
+    if not for_anyone or subprocess.run([unshare, "--mount", "true"]).returncode:
+        pytest.skip("this needs a Python that any user may run, and root to make mounts read-only")
     with tempfile.TemporaryDirectory() as root:
         Path(root).chmod(0o755)
-        variables, last = build(root, python)
+        variables, last = build(root, str(python))
         variables |= {"STREAM_NB_BOOTSTRAP": bootstrap, "STREAM_NB_NAME": name}
         user, group = last["USER"].split(":")
         confined = [unshare, "--mount", "sh", "-c", READ_ONLY, "sh", need_program("setpriv")]

@@ -9,8 +9,7 @@ from unittest.mock import patch
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
 
-from stream_nb.localkafka import LocalKafka
-from stream_nb.localkafka.ports import free_port
+from stream_nb.localkafka import LocalKafka, free_port
 from tests.support import commands
 from tests.support.commands import eventually
 from tests.support.proxy import Proxy

@@ -28,7 +28,7 @@ def write(site, role, packing):
         writer.flush()
 
 
-def export(site, role):
+def contents(site, role):
     return [(m.offset(), m.key(), m.value(), m.headers()) for m in site.consume(role)]
 
 

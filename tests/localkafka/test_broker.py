@@ -9,8 +9,7 @@ import psutil
 import pytest
 
 from stream_nb.errors import BrokerError
-from stream_nb.localkafka import LocalKafka
-from stream_nb.localkafka.ports import free_port
+from stream_nb.localkafka import LocalKafka, free_port
 from tests.localkafka.topics import read, write
 from tests.support.commands import COMMAND
 

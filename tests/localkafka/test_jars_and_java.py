@@ -7,8 +7,8 @@ import pytest
 from jgo.maven import PythonResolver
 
 from stream_nb.errors import StreamNBError
-from stream_nb.localkafka.jars import KAFKA_JARS, classpath, sha256
-from stream_nb.localkafka.java import find_java
+from stream_nb.localkafka import find_java
+from stream_nb.localkafka.java import KAFKA_JARS, classpath, sha256
 
 
 @pytest.fixture
@@ -57,10 +57,10 @@ def test_a_failed_download_names_the_jar(mirror):
 @pytest.mark.parametrize(
     ("home", "path", "wheel", "chosen"),
     [
-        ("17.0.1", "21", "25", "home"),
-        ("1.8.0_402", "21", "25", "path"),
-        (None, "11.0.2", "25", "wheel"),
-        (None, "11.0.2", None, None),
+        ("25.0.1", "26", "25", "home"),
+        ("1.8.0_402", "26", "25", "path"),
+        (None, "24.0.2", "25", "wheel"),
+        (None, "24.0.2", None, None),
     ],
 )
 def test_the_first_java_that_is_new_enough_is_chosen(
@@ -79,5 +79,5 @@ def test_the_first_java_that_is_new_enough_is_chosen(
     if chosen:
         assert find_java() == tmp_path / chosen / "bin/java"
     else:
-        with pytest.raises(StreamNBError, match="needs Java 17 or later"):
+        with pytest.raises(StreamNBError, match="needs Java 25 or later"):
             find_java()

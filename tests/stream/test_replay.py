@@ -7,8 +7,7 @@ from contextlib import ExitStack
 import distributed
 import pytest
 
-from stream_nb.localkafka import LocalKafka
-from stream_nb.localkafka.ports import free_port
+from stream_nb.localkafka import LocalKafka, free_port
 from stream_nb.snapshot import SnapshotFile
 from tests.stream.helpers import (
     LEARN,

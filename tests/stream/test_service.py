@@ -7,7 +7,7 @@ import msgpack
 import pytest
 from confluent_kafka.admin import ConfigResource
 
-from stream_nb.localkafka.ports import free_port
+from stream_nb.localkafka import free_port
 from tests.stream.helpers import (
     LEARN,
     RUN,

@@ -11,11 +11,8 @@ from pathlib import Path
 
 from confluent_kafka import admin
 
-from stream_nb.localkafka import LocalKafka
+from stream_nb.localkafka import HOST, LocalKafka, classpath, find_java, free_port
 from stream_nb.localkafka.broker import new_cluster_id
-from stream_nb.localkafka.jars import classpath
-from stream_nb.localkafka.java import find_java
-from stream_nb.localkafka.ports import HOST, free_port
 from tests.support.certificates import issue
 from tests.support.proxy import Proxy
 

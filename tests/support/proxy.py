@@ -4,7 +4,7 @@ import socket
 import threading
 from contextlib import suppress
 
-from stream_nb.localkafka.ports import HOST, free_port
+from stream_nb.localkafka import HOST, free_port
 
 
 class Proxy:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import yaml
 
-from stream_nb.localkafka.ports import free_port
+from stream_nb.localkafka import free_port
 from tests.support.programs import need_program
 from tests.web.helpers import ask, eventually
 
