@@ -1,16 +1,12 @@
 """Fixtures for every test: a broker, a name of one's own on it, and the public data."""
 
 import os
-import subprocess
-import sys
 import uuid
-from contextlib import closing
 
 import pytest
 
-from stream_nb.localkafka import LocalKafka
 from tests.faults.rig import breakable_kafka
-from tests.support import no_skip
+from tests.support import no_skip, shared
 from tests.support.commands import Site
 
 TEST_SETTINGS = {
@@ -19,11 +15,11 @@ TEST_SETTINGS = {
     "STREAM_NB_NO_SKIP",
     "STREAM_NB_TEST_BOOTSTRAP",
 }
-KAFKA_IMAGE = "confluentinc/cp-kafka:7.9.0"
 
 
 def pytest_configure(config):
     config.pluginmanager.register(no_skip)
+    config.pluginmanager.register(shared)
     # Every option can come from the environment, and a developer's own must not reach a test.
     for variable in set(os.environ) - TEST_SETTINGS:
         if variable.startswith("STREAM_NB_"):
@@ -31,37 +27,16 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _kernels():
-    """Compile once, so that no test's wait or output depends on which test ran first."""
-    subprocess.run([sys.executable, "-m", "stream_nb.service.warmup"], check=True)
-
-
-def docker_answers():
-    import docker
-
-    try:
-        with closing(docker.from_env(timeout=5)) as client:
-            return client.ping()
-    except docker.errors.DockerException, OSError:
-        return False
+def _kernels(worker_id):
+    if worker_id == "master":  # else it was done before the workers started
+        shared.compile_kernels()
 
 
 @pytest.fixture(scope="session")
 def bootstrap(tmp_path_factory):
     """The address of a real Kafka, shared by the whole run."""
-    if given := os.environ.get("STREAM_NB_TEST_BOOTSTRAP"):
-        yield given
-    elif docker_answers():
-        from testcontainers.community.kafka import KafkaContainer
-
-        container = KafkaContainer(KAFKA_IMAGE).with_kraft()
-        container.with_env("KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR", "1")
-        container.with_env("KAFKA_TRANSACTION_STATE_LOG_MIN_ISR", "1")
-        with container:
-            yield container.get_bootstrap_server()
-    else:
-        with LocalKafka(tmp_path_factory.mktemp("kafka")) as kafka:
-            yield kafka.bootstrap
+    with shared.broker(tmp_path_factory.mktemp("kafka")) as address:
+        yield address
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +62,11 @@ def data(pytestconfig):
     if not folder.is_dir():
         pytest.skip(f"STREAM_NB_DATA names {folder}, which is not a folder")
     return folder
+
+
+@pytest.fixture
+def h5py():
+    return pytest.importorskip("h5py", reason="h5py is missing; it has no build for Python 3.15")
 
 
 @pytest.fixture

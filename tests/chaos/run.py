@@ -14,6 +14,7 @@ from tests.chaos.audit import Audit
 from tests.chaos.load import PARTITIONS, Load
 from tests.support.clusters import Cluster
 from tests.support.commands import Site, eventually
+from tests.support.shared import SHORT_LIVED_JAVA
 
 _SECONDS_A_FAULT = 6  # with room to spare; it sets the rate that spreads the records over the run
 _PATIENCE = 180
@@ -35,7 +36,7 @@ class Report:
 def run(folder, seed, fault_count, records, say=print):
     with (
         # Brokers that are killed so often never earn back the time of a full compile.
-        patch.dict(os.environ, JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1"),
+        patch.dict(os.environ, {"JAVA_TOOL_OPTIONS": SHORT_LIVED_JAVA} | os.environ),
         Cluster(folder, proxied=True, settings=_BROKERS) as cluster,
         Site(cluster.bootstrap, "chaos", folder) as site,
     ):
@@ -98,7 +99,9 @@ class _Run:
 
     def _await_work(self, whose):
         began, before = time.monotonic(), list(self._audit.answers)
-        working = self._await(lambda: whose(map(int.__gt__, self._audit.answers, before)))
+        working = self._await(
+            lambda: whose(map(int.__gt__, self._audit.answers, before, strict=True))
+        )
         assert working, f"a replica committed nothing for {_PATIENCE} s"
         return time.monotonic() - began
 

@@ -138,7 +138,7 @@ def test_calls_larger_than_a_slice_or_than_what_is_held_lose_nothing(wrap, monke
         ("a", "\ud800", "field 'label' .* not valid Unicode"),
         ("a", "third", "max_classes=2"),
     ],
-    ids=ascii,
+    ids=lambda value: ascii(value).partition(" at 0x")[0],
 )
 @pytest.mark.parametrize("known", [0, 1])
 def test_a_bad_record_is_named_and_nothing_of_its_call_is_learned(x, y, cause, known):

@@ -1,21 +1,42 @@
 """The real command in a folder of its own, and librdkafka as an independent client beside it."""
 
+import atexit
+import functools
 import json
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
+from contextlib import ExitStack
+from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 COMMAND = [sys.executable, "-m", "stream_nb"]
+FORKSERVER = Path(__file__).with_name("forkserver.py")
 WITH_BROKER = {"send", "run", "tail", "replay"}
 
 
+@functools.cache
+def _forked_command():
+    """A quicker stand-in for COMMAND. The first call starts its server."""
+    stack = ExitStack()
+    atexit.register(stack.close)
+    address = Path(stack.enter_context(tempfile.TemporaryDirectory()), "socket")
+    # Python chooses how to buffer its streams as it starts, so these are pipes, as a command's are.
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    server = subprocess.Popen([sys.executable, "-P", FORKSERVER, "serve", address], **pipes)
+    assert stack.enter_context(server).stdout.readline(), server.stderr.read()
+    return [sys.executable, "-I", "-S", FORKSERVER, "run", address]
+
+
 def stream_nb(*arguments, cwd, input=None, status=0, env=None):
+    # Python and numba read some variables only as they start.
+    command = COMMAND if env else _forked_command()
     done = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
+        [*command, *map(str, arguments)],
         cwd=cwd, input=input or "", env=env, capture_output=True, text=True, timeout=200,
     )  # fmt: skip
     assert done.returncode == status, done.stderr
