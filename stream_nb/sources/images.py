@@ -1,66 +1,122 @@
-"""A PNG or JPEG file, or a folder of them. The bytes go on as they are."""
+"""Images: PNG and JPEG files, folders of them, and HDF5 files with one data set a class."""
 
+import io
+import math
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from stream_nb import limits
-from stream_nb.errors import InputError
-from stream_nb.sources import extensions
-from stream_nb.sources.reading import SourceOptions, path_text
-from stream_nb.sources.rows import Rows, gathered, too_large
+from stream_nb.errors import InputError, UsageError, require
+from stream_nb.sources.options import SourceOptions, file_format, path_text
+from stream_nb.sources.rows import Rows, gathered
+from stream_nb.sources.text import too_large
 
 _SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
+_SLICE_BYTES = 4 << 20  # of an HDF5 data set, read at once
+_CACHE_BYTES = 64 << 20  # so that a compressed chunk that spans many slices is unpacked once
 
 
-def read(source: str, reading: SourceOptions) -> Iterator[Rows]:
+def read_files(source: str, options: SourceOptions) -> Iterator[Rows]:
+    """The files' bytes go on as they are, which JSON holds as base64."""
     # Counting first also refuses an image of another format before any record is used.
-    total = sum(1 for _ in _find(Path(source)))
-    if not total:
+    if not (total := sum(map(_is_image, _walk(Path(source))))):
         raise InputError(
             f"{source} holds no PNG or JPEG images; to read other files in it, name them"
         )
-    field = reading.image_field(source)
-    records = (_record(path, field, reading) for path in _find(Path(source)))
-    return gathered(records, "", total)
+    images = (
+        (path_text(str(path)), _read_whole(path), options.path_label(str(path), "folder"))
+        for path in filter(_is_image, _walk(Path(source)))
+    )
+    return gathered(images, _image_field(source, options), options, "", total)
 
 
-def image_record(
-    image: bytes, name: str, label: str | None, field: str, reading: SourceOptions
-) -> tuple[str, object]:
-    """An image's place and its record. JSON holds the bytes as base64."""
-    record = {"id": name, field: image}
-    return name, record if label is None else {**record, reading.label: label}
+def read_hdf5(source: str, options: SourceOptions) -> Iterator[Rows]:
+    h5py = require("h5py", "hdf5")
+    field, label = _image_field(source, options), options.path_label(source)
+    with h5py.File(source, "r", rdcc_nbytes=_CACHE_BYTES) as file:
+        names: list[str] = []
+        file.visit_links(names.append)
+        sizes = {}
+        for name in names:
+            if (item := file.get(name)) is None:
+                raise InputError(f"{source}, {name!r}: the link leads nowhere")
+            if isinstance(item, h5py.Dataset):
+                _check_shape(item, f"{source}, data set {name!r}")
+                sizes[name] = len(item)
+        if not sizes:
+            raise InputError(f"{source} holds no data sets")
+        images = (
+            (f"{name}/{index}", png, label or name.rpartition("/")[2])
+            for name in sizes
+            for index, png in enumerate(_pngs(file[name], f"{source}, data set {name!r}"))
+        )
+        yield from gathered(images, field, options, f"{source}, ", sum(sizes.values()))
 
 
-def _record(path: Path, field: str, reading: SourceOptions) -> tuple[str, object]:
-    size = path.stat().st_size
-    if not size:
-        raise InputError(f"{path}: the file is empty")
-    if size > limits.RECORD_BYTES:
-        raise too_large(str(path))
-    label = reading.path_label(str(path), default="folder")
-    return image_record(path.read_bytes(), path_text(str(path)), label, field, reading)
+def _image_field(source: str, options: SourceOptions) -> str:
+    if len(names := options.schema.named("image")) != 1:
+        raise UsageError(
+            f"{source} is read as images, which need one --image field, "
+            f"but the model has {options.schema}"
+        )
+    return names[0]
 
 
-def _find(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Images in name order. Links are followed, except back to a folder above."""
+def _walk(path: Path, parents: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Files that are not hidden, in name order. Links are followed, except back to a parent."""
     if not path.is_dir():
-        if _is_image(path):
-            yield path
-    elif (folder := path.resolve()) not in above:
+        yield path
+    elif (folder := path.resolve()) not in parents:
         for name in sorted(entry.name for entry in path.iterdir()):
             if not name.startswith("."):
-                yield from _find(path / name, (*above, folder))
+                yield from _walk(path / name, (*parents, folder))
 
 
 def _is_image(path: Path) -> bool:
-    extension = path.suffix.lower()
-    if extension in extensions.PNG_OR_JPEG:
+    if file_format(path) == "image":
         return True
     if path.is_file():
         with path.open("rb") as file:
             if file.read(8).startswith(_SIGNATURES):
                 return True
-    if extension in extensions.IMAGES:
+    if file_format(path) == "other image":
         raise InputError(f"{path}: only PNG and JPEG images are read; convert it or move it away")
     return False
+
+
+def _read_whole(path: Path) -> bytes:
+    if not (size := path.stat().st_size):
+        raise InputError(f"{path}: the file is empty")
+    if size > limits.RECORD_BYTES:
+        raise too_large(str(path))
+    return path.read_bytes()
+
+
+def _check_shape(dataset: Any, where: str) -> None:
+    shape: tuple[int, ...] = dataset.shape or ()
+    is_stack = len(shape) >= 3 and shape[3:] in ((), (1,), (3,), (4,)) and all(shape[1:])
+    if not is_stack or dataset.dtype.kind not in "uif":
+        raise InputError(
+            f"{where}: expected images as N x H x W or N x H x W x 3 bytes, "
+            f"found {' x '.join(map(str, shape)) or 'one'} of {dataset.dtype}"
+        )
+    if shape[1] * shape[2] > limits.PIXELS:
+        raise InputError(f"{where}: its images are past the limit of {limits.PIXELS:,} pixels")
+
+
+def _pngs(dataset: Any, where: str) -> Iterator[bytes]:
+    import numpy as np
+
+    pillow = require("PIL.Image", "hdf5")
+    step = max(1, _SLICE_BYTES // (math.prod(dataset.shape[1:]) * dataset.dtype.itemsize))
+    for start in range(0, len(dataset), step):
+        values = dataset[start : start + step]
+        with np.errstate(invalid="ignore"):
+            images = values.astype(np.uint8, copy=False)
+        if images is not values and (wrong := values[images != values]).size:
+            raise InputError(f"{where}: pixels must be whole numbers from 0 to 255, not {wrong[0]}")
+        for pixels in images[..., 0] if images.shape[3:] == (1,) else images:
+            png = io.BytesIO()
+            pillow.fromarray(pixels).save(png, "PNG", compress_level=1)
+            yield png.getvalue()

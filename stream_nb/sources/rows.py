@@ -1,19 +1,26 @@
 """What every source yields: chunks of JSON Lines that know where each record came from."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 import msgspec
 
 from stream_nb import limits
 from stream_nb.errors import InputError
+from stream_nb.sources.options import SourceOptions
+from stream_nb.sources.text import TextFile, too_large
 
 CHUNK_BYTES = 512 << 10
 
+type Item = tuple[str, object, str | None]  # an id, a value and a label
+
 # A database may return types that JSON lacks, such as network addresses; those become text.
 encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode_lines
+_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,38 @@ class Rows:
         return f"{self.prefix}{self.places[index]}"
 
 
+def starts_with_object(file: TextFile) -> bool:
+    """Whether the first line is meant as a JSON object, and not as `text TAB label`."""
+    line = file.lines[0].strip()
+    return bool(re.match(r'\{\s*["}]', line)) and (line.endswith("}") or "\t" not in line)
+
+
+def read_json_lines(file: TextFile, options: SourceOptions) -> Iterator[Rows]:
+    """Pass the lines on unparsed."""
+    if (opening := file.lines[0].strip()).startswith("[") or opening == "{":
+        raise InputError(
+            f"{file.prefix}{file.line_number}: this is a JSON array or indented JSON, but JSON "
+            "Lines has one whole object on each line; `jq -c` converts it"
+        )
+    label = options.path_label(file.path)
+    for batch, numbers in file:
+        lines = list(map(str.strip, batch))
+        places = numbers if all(lines) else list(compress(numbers, lines))
+        if label is not None:
+            lines = [line and _with_label(line, options.label, label) for line in lines]
+        jsonl = "\n".join([*filter(None, lines), ""]).encode()
+        yield from chunked(Rows(jsonl, file.prefix, places, file.done))
+
+
+def _with_label(line: str, field: str, label: str) -> str:
+    try:
+        return msgspec.json.encode({**_members(line), field: label}).decode()
+    except msgspec.DecodeError, RecursionError:
+        # The record decoder reads more than strict JSON, such as NaN, and takes the last label.
+        member = msgspec.json.encode({field: label}).decode()[1:]
+        return f"{line[:-1]},{member}" if line.endswith("}") else line
+
+
 def chunked(rows: Rows) -> Iterator[Rows]:
     """Cut rows at line ends into chunks of CHUNK_BYTES at most; a larger record goes alone."""
     jsonl, start, first = rows.jsonl, 0, 0
@@ -43,11 +82,14 @@ def chunked(rows: Rows) -> Iterator[Rows]:
         start, first = end, last
 
 
-def gathered(records: Iterable[tuple[str, object]], prefix: str, total: int) -> Iterator[Rows]:
-    """Chunks from large records that come one at a time, each after its place."""
+def gathered(
+    items: Iterable[Item], field: str, options: SourceOptions, prefix: str, total: int
+) -> Iterator[Rows]:
+    """Chunks from large values, such as images, that come one at a time and fill one field."""
     jsonl, places = bytearray(), list[str]()
-    for count, (place, record) in enumerate(records):
-        line = encode([record])
+    for count, (place, value, label) in enumerate(items):
+        record = {"id": place, field: value}
+        line = encode([{**record, options.label: label} if options.labeled else record])
         if len(jsonl) + len(line) > CHUNK_BYTES:
             yield from chunked(Rows(bytes(jsonl), prefix, places, min(count / total, 1.0)))
             jsonl, places = bytearray(), []
@@ -58,11 +100,7 @@ def gathered(records: Iterable[tuple[str, object]], prefix: str, total: int) -> 
 
 def encode_columns(columns: Mapping[str, Sequence[Any]]) -> bytes:
     """JSON Lines from columns of equal length."""
-    return encode(list(map(_record_type(tuple(columns)), *columns.values())))
-
-
-def too_large(where: str) -> InputError:
-    return InputError(f"{where}: the record is past the limit of {limits.RECORD_BYTES >> 20} MiB")
+    return encode(list(map(_record_type(tuple(columns)), *columns.values(), strict=True)))
 
 
 @lru_cache(maxsize=64)

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from stream_nb.errors import InputError, StreamNBError, UsageError, require
-from stream_nb.sources import headers
-from stream_nb.sources.reading import SourceOptions
+from stream_nb.sources.options import SourceOptions, listed
 from stream_nb.sources.rows import CHUNK_BYTES, Rows, chunked, encode_columns
 
 _SCHEME = re.compile(r"[\w+:]{2,}(?=://)")
 _SECRET = re.compile(r"pass|pwd|secret|token|odbc_connect", re.IGNORECASE)
 _PREFIX = "query row "
-_MOST_ROWS = 10_000  # in one fetch
+_MAX_FETCH_ROWS = 10_000
 
 
 def is_url(source: str) -> bool:
@@ -27,15 +26,15 @@ def shown(source: str) -> str:
     return f"the {re.split('[+:]', source)[0]} database"
 
 
-def read(source: str, reading: SourceOptions) -> Iterator[Rows]:
-    if not reading.query:
+def read(source: str, options: SourceOptions) -> Iterator[Rows]:
+    if not options.query:
         raise UsageError(f"{shown(source)} needs --query, such as 'SELECT text, label FROM words'")
     sqlalchemy = require("sqlalchemy", "sql")
     url = _parse(source)
     try:
         engine = _engine(url)
         with engine.connect() as connection:
-            yield from _fetch(_execute(connection, reading.query), reading)
+            yield from _fetch(_execute(connection, options.query), options)
     except StreamNBError:
         raise
     except ImportError as error:
@@ -82,43 +81,43 @@ def _execute(connection: Any, query: str) -> Any:
         connection.exec_driver_sql("PRAGMA query_only = ON")
     elif connection.dialect.name == "postgresql":
         connection.execution_options(postgresql_readonly=True)
-    options = {"stream_results": True, "no_parameters": True}
-    return connection.exec_driver_sql(query, execution_options=options)
+    streamed = {"stream_results": True, "no_parameters": True}
+    return connection.exec_driver_sql(query, execution_options=streamed)
 
 
-def _fetch(result: Any, reading: SourceOptions) -> Iterator[Rows]:
+def _fetch(result: Any, options: SourceOptions) -> Iterator[Rows]:
     with result:
         names = list(result.keys())
-        if reading.columns:
-            if len(reading.columns) > len(names):
-                raise UsageError(f"--columns names more than the query's {headers.listed(names)}")
-            names = list(headers.given(reading))
-        positions = headers.locate(names, reading, "the query's result")
+        if options.columns:
+            if len(options.columns) > len(names):
+                raise UsageError(f"--columns names more than the query's {listed(names)}")
+            names = list(options.given_columns())
+        positions = options.positions(names, "the query's result")
         first, size = 1, 16
         while batch := result.fetchmany(size):
             values = list(zip(*batch, strict=True))
             columns = {
-                name: _cleaned(values[position], name, reading, first)
+                name: _cleaned(values[position], name, options, first)
                 for name, position in positions.items()
             }
             jsonl = encode_columns(columns)
             yield from chunked(Rows(jsonl, _PREFIX, range(first, first + len(batch))))
             first += len(batch)
             # Rows may be words or whole images, so each fetch is sized by the last.
-            size = max(1, min(_MOST_ROWS, 4 * size, len(batch) * CHUNK_BYTES // len(jsonl)))
+            size = max(1, min(_MAX_FETCH_ROWS, 4 * size, len(batch) * CHUNK_BYTES // len(jsonl)))
 
 
-def _cleaned(values: Sequence[Any], name: str, reading: SourceOptions, first: int) -> Sequence[Any]:
+def _cleaned(values: Sequence[Any], name: str, options: SourceOptions, first: int) -> Sequence[Any]:
     types = set(map(type, values))
     if types == {str}:
         return list(map(str.strip, values))
-    kind = dict(reading.schema.fields).get(name, "label" if name == reading.label else "kept")
+    kind = dict(options.schema.fields).get(name, "label" if name == options.label else "kept")
     if kind != "text" and types <= {int, bool, type(None)}:
         return values
     cleaned = list[object]()
     try:
         for value in values:
-            cleaned.append(_value(value, kind, reading.encoding))
+            cleaned.append(_value(value, kind, options.encoding))
     except UnicodeError:
         raise InputError(
             f"{_PREFIX}{first + len(cleaned)}: the bytes in {name!r} are not text; "

@@ -1,123 +1,156 @@
-"""A text file or stdin as blocks of whole lines."""
+"""A text file or stdin as lines, and lines of CSV as rows of cells."""
 
 import codecs
+import csv
 import io
-import os
-import stat
+import re
 import sys
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, cast
 
 from stream_nb import limits
 from stream_nb.errors import InputError
-from stream_nb.sources.reading import STDIN
-from stream_nb.sources.rows import too_large
+from stream_nb.sources.options import STDIN
 
-BLOCK_BYTES = 128 << 10
+READ_BYTES = 128 << 10
 HEAD_LINES = 200  # how far down a header may stand
 
+QUOTED = r'"(?:[^"]|"")*+"'  # a value as CSV quotes it
 
-class Block(NamedTuple):
-    first: int  # the number of the first line
-    lines: list[str]
-
-    @property
-    def numbers(self) -> range:
-        return range(self.first, self.first + len(self.lines))
-
-    def after(self, count: int) -> Block:
-        return Block(self.first + count, self.lines[count:])
+type RowBatch = tuple[list[list[str]], Sequence[int]]  # rows, and the line on which each starts
 
 
 class TextFile:
-    """Only LF, CRLF and CR end a line. A block is what has arrived: it never waits for more."""
+    """Only LF, CRLF and CR end a line. Lines come as they arrive, with no wait for more."""
 
     def __init__(self, path: str, name: str, encoding: str) -> None:
         self.path = path
         self.name = name
         self.prefix = f"{name}, line "
-        self.done: float | None = None
-        self._encoding = encoding
-        self._line = 1
-        self._blocks = self._read_blocks()
-        self._unread: list[Block] = []
-        self.head: list[str] = []  # the next lines, from the first that is not blank
-        for block in self._blocks:
-            start = next((at for at, line in enumerate(block.lines) if line.strip()), None)
-            if start is not None:
-                self.unread(block.after(start))
-                self.head = block.lines[start : start + HEAD_LINES]
-                break
+        self.lines: list[str] = []  # read, and not yet taken; at first, no blank one leads
+        self.line_number = 1  # of the first of them
+        self.done: float | None = None  # the fraction of the file read, where known
+        self._pieces = self._decode(encoding)
+        self._unfinished = ""  # the last line, until its end arrives
+        while not self.lines and self._read_more():
+            self.take(next((at for at, line in enumerate(self.lines) if line.strip()), None))
 
-    def __iter__(self) -> TextFile:
-        return self
+    def take(self, count: int | None = None) -> tuple[list[str], range]:
+        """Remove the first lines, or all that have been read. Returns them and their numbers."""
+        lines, first = self.lines[:count], self.line_number
+        del self.lines[:count]
+        self.line_number += len(lines)
+        return lines, range(first, self.line_number)
 
-    def __next__(self) -> Block:
-        return self._unread.pop() if self._unread else next(self._blocks)
+    def __iter__(self) -> Iterator[tuple[list[str], range]]:
+        while self.lines or self._read_more():
+            yield self.take()
 
-    def unread(self, block: Block) -> None:
-        if block.lines:
-            self._unread.append(block)
+    def csv_rows(self, delimiter: str, width: int) -> Iterator[RowBatch]:
+        while self.lines or self._read_more():
+            rows = []
+            with suppress(csv.Error):
+                rows = list(csv_reader(self.lines, delimiter))
+            if len(rows) == len(self.lines):
+                yield rows, self.take()[1]
+            else:
+                yield self._row_by_row(delimiter, width)
 
-    def skip(self, count: int) -> None:
-        """Drop the first lines of the head."""
-        self.unread(next(self).after(count))
-        self.head = self.head[count:]
+    def _row_by_row(self, delimiter: str, width: int) -> RowBatch:
+        """Rows that span lines or have broken quotes. A stray quote never swallows other rows."""
+        rows, numbers, stop = [], [], len(self.lines)
+        start = end = 0  # the current row's lines
 
-    def _read_blocks(self) -> Iterator[Block]:
-        pieces, size = list[str](), 0  # of the line that has not ended yet
-        for text in self._read_text():
-            lines = text.split("\n")
-            pieces.append(lines[0])
-            size += len(lines[0].encode())
-            if size > limits.RECORD_BYTES:
-                raise too_large(f"{self.prefix}{self._line}")
-            if len(lines) > 1:
-                lines[0] = "".join(pieces)
-                pieces = [lines.pop()]
-                size = len(pieces[0].encode())
-                yield self._block(lines, marked="\ufeff" in text or "\ufeff" in lines[0])
-        if size:
-            yield self._block(["".join(pieces)], marked=True)
+        def feed() -> Iterator[str]:
+            nonlocal end
+            size = 0
+            while size <= limits.RECORD_BYTES and (end < len(self.lines) or self._read_more()):
+                size = len(self.lines[end]) + 1 + (size if end > start else 0)
+                end += 1
+                yield self.lines[end - 1] + "\n"
 
-    def _block(self, lines: list[str], marked: bool) -> Block:
-        if marked:  # files joined end to end have a byte order mark at each seam
-            lines = [line.lstrip("\ufeff") for line in lines]
-        self._line += len(lines)
-        return Block(self._line - len(lines), lines)
+        reader = csv_reader(feed(), delimiter)
+        while start < stop:
+            numbers.append(self.line_number + start)
+            try:
+                row = next(reader)
+            except csv.Error:
+                row = None
+            if delimiter == "\t" and width > 1 and end > start + 1:
+                # Two stray quotes can join lines of TSV that are each a whole row.
+                tabs = min(line.count("\t") for line in self.lines[start:end] if line)
+                row = row if tabs < width - 1 else None
+            if row is None:
+                row = _split_loosely(self.lines[start], delimiter, f"{self.prefix}{numbers[-1]}")
+                end, reader = start + 1, csv_reader(feed(), delimiter)
+            rows.append(row)
+            start = end
+        self.take(end)
+        return rows, numbers
 
-    def _read_text(self) -> Iterator[str]:
-        characters = codecs.getincrementaldecoder(self._encoding)()
-        decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+    def _read_more(self) -> bool:
+        """Add at least one line to `lines`, unless the file has ended."""
+        for piece in self._pieces:
+            text = self._unfinished + piece
+            *lines, self._unfinished = text.split("\n")
+            if "\ufeff" in text:  # files joined end to end have a byte order mark at each seam
+                lines = [line.lstrip("\ufeff") for line in lines]
+            self.lines += lines
+            if len(self._unfinished) > limits.RECORD_BYTES:
+                raise too_large(f"{self.prefix}{self.line_number + len(self.lines)}")
+            if lines:
+                return True
+        return False
+
+    def _decode(self, encoding: str) -> Iterator[str]:
+        """The text, piece by piece, with LF for each line end and after the last line."""
+        decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), True)
         for data in self._read_bytes():
             try:
-                text = decoder.decode(data, final=not data)
+                text, nul, _ = decoder.decode(data, final=not data).partition("\0")
+                problem = nul and " (it holds a NUL)"
             except UnicodeDecodeError as error:
                 before = error.object[: error.start].decode(error.encoding, "replace")
-                raise self._not_text(before) from None
-            except UnicodeError:  # UTF-16 with no byte order mark
-                raise self._not_text("") from None
-            if "\0" in text:
-                raise self._not_text(text.partition("\0")[0], " (it holds a NUL)")
+                text, problem = re.sub("\r\n?", "\n", before), f" ({error.reason})"
+            if problem:
+                line = self.line_number + len(self.lines) + text.count("\n")
+                raise InputError(
+                    f"{self.prefix}{line}: this is not {encoding.removesuffix('-sig')} text"
+                    f"{problem}; name its encoding with --encoding, such as gbk, latin-1 or utf-16"
+                )
             yield text
+        yield "\n"
 
     def _read_bytes(self) -> Iterator[bytes]:
         """What has arrived, piece by piece, and an empty piece at the end."""
-        piped = self.path == STDIN
-        with nullcontext(sys.stdin.buffer) if piped else Path(self.path).open("rb") as opened:
-            stream = cast(io.BufferedReader, opened)
-            status = None if piped else os.fstat(stream.fileno())
-            size = status.st_size if status and stat.S_ISREG(status.st_mode) else 0
-            while data := stream.read1(BLOCK_BYTES):
+        piped, path = self.path == STDIN, Path(self.path)
+        size = path.stat().st_size if not piped and path.is_file() else 0
+        with nullcontext(sys.stdin.buffer) if piped else path.open("rb") as stream:
+            while data := cast(io.BufferedReader, stream).read1(READ_BYTES):
                 self.done = min(stream.tell() / size, 1.0) if size else None
                 yield data
         yield b""
 
-    def _not_text(self, before: str, detail: str = "") -> InputError:
-        line = self._line + before.count("\n") + before.count("\r") - before.count("\r\n")
-        return InputError(
-            f"{self.prefix}{line}: this is not {self._encoding.removesuffix('-sig')} text{detail}; "
-            "name its encoding with --encoding, such as gbk, latin-1 or utf-16"
-        )
+
+def csv_reader(lines: Iterable[str], delimiter: str, strict: bool = True) -> Any:
+    # The csv module has only this one limit for the whole process, 128 kB by default.
+    csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.RECORD_BYTES))
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _split_loosely(line: str, delimiter: str, where: str) -> list[str]:
+    """A line that is not strict CSV, if it can be read only one way."""
+    if delimiter == "\t":  # most TSV has no quoting, so its quotes are text
+        return line.split("\t")
+    with suppress(csv.Error):
+        return list(next(csv_reader([re.sub(rf"({QUOTED})\s*", r"\1", line)], delimiter)))
+    raise InputError(
+        f'{where}: a quoted value does not end where its cell does; close the quote, and write "" '
+        "for a quote inside it"
+    )
+
+
+def too_large(where: str) -> InputError:
+    return InputError(f"{where}: the record is past the limit of {limits.RECORD_BYTES >> 20} MiB")

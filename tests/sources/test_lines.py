@@ -3,7 +3,7 @@ import pytest
 from stream_nb.errors import InputError, UsageError
 from stream_nb.settings import Schema
 from stream_nb.sources import parse_line
-from tests.sources.helpers import reading, records
+from tests.sources.helpers import records, source_options
 
 TEA = {"text": "green tea", "label": "food"}
 DISK = {"text": '"disk', "label": "IT"}
@@ -99,10 +99,10 @@ def test_options_that_cannot_work_are_wrong_usage(saved):
     ],
 )
 def test_a_typed_line_fills_the_fields_in_order(schema, line, record):
-    assert parse_line(line, reading(schema, labeled=False)) == record
+    assert parse_line(line, source_options(schema, labeled=False)) == record
 
 
 @pytest.mark.parametrize("line", ["sunny", "very sunny calm"])
 def test_too_few_or_many_typed_values_name_the_fields(line):
     with pytest.raises(InputError, match=r"^(1 value|3 values) for the columns 'sky', 'wind'"):
-        parse_line(line, reading(Schema.of(category=["sky", "wind"]), labeled=False))
+        parse_line(line, source_options(Schema.of(category=["sky", "wind"]), labeled=False))

@@ -13,7 +13,7 @@ import pytest
 from stream_nb.errors import InputError, StreamNBError, UsageError
 from stream_nb.settings import Schema
 from stream_nb.sources import read, shown
-from tests.sources.helpers import places, reading, records
+from tests.sources.helpers import places, records, source_options
 
 PASSWORD = "s3cr3t-horse"
 
@@ -119,7 +119,7 @@ def test_postgres_values_keep_their_meaning(postgres):
 
 def test_postgres_rows_arrive_before_the_query_has_finished(postgres):
     query = "SELECT 'w' AS text, 1 / (5000 - i) AS label FROM generate_series(1, 5000) AS i"
-    chunks = read(postgres, reading(query=query))
+    chunks = read(postgres, source_options(query=query))
     assert next(chunks).jsonl.startswith(b'{"text":"w","label":0}\n')
     with pytest.raises(InputError, match="division by zero"):
         list(chunks)

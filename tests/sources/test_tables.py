@@ -1,6 +1,8 @@
 import csv
 import io
 import random
+from contextlib import suppress
+from itertools import permutations
 
 import pytest
 
@@ -24,6 +26,7 @@ PRICE = Schema.of(number="price")
         ' Text , LABEL \n "tea, green" , food\ndisk ,IT\n',
         'My words, 2024\n,\ntext,label\n\n"tea, green",food\n,\ndisk,IT\n,,\n',
         ',text,label,\n,"tea, green",food,\n,disk,IT,,\n',
+        'text,label,,,\n"tea, green",food,,note,\ndisk,IT,,,\n',
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(saved, content):
@@ -40,7 +43,7 @@ def test_columns_names_a_table_with_or_without_a_header(saved, above):
 
 @pytest.mark.parametrize("separator", ",;\t")
 def test_whatever_the_csv_module_writes_comes_back_with_its_line(saved, monkeypatch, separator):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(text, "READ_BYTES", 64)
     rng = random.Random(1)
     texts = [
         "a" + "".join(rng.choices('b肉,;" \n\\', k=rng.randrange(9))) + "z" for _ in range(500)
@@ -102,6 +105,53 @@ def test_any_column_name_can_be_a_field(saved):
 def test_a_file_shows_its_own_decimal_mark(saved, written, meant):
     saved("n.csv", "price;label\n" + "".join(f"{cell};1,5\n" for cell in written))
     assert records("n.csv", PRICE) == [{"price": cell, "label": "1,5"} for cell in meant]
+
+
+@pytest.mark.parametrize("gap", [0, 50])
+@pytest.mark.parametrize(
+    "written", [("1.234", "2,5"), ("1.234", "1,234"), ("1,234", "2,5", "2.5")], ids=" ".join
+)
+def test_numbers_that_disagree_are_refused_in_any_order(saved, monkeypatch, written, gap):
+    monkeypatch.setattr(text, "READ_BYTES", 64)
+    for order in permutations(written):
+        saved("n.csv", "price;label\n" + ("7;a\n" * gap).join(f"{cell};a\n" for cell in order))
+        with pytest.raises(InputError, match=r"line \d+: '1.234' in 'price' could hold"):
+            records("n.csv", PRICE)
+
+
+def test_no_order_of_rows_changes_a_number(saved, monkeypatch):
+    monkeypatch.setattr(text, "READ_BYTES", 16)
+    rng = random.Random(2)
+    spellings = ["1.234", "1,234", "2,5", "2.5", "1.234,5", "1,234.5", "1.234.567", "7"]
+    files_read = 0
+    for _ in range(60):
+        results = set()
+        for order in permutations(rng.sample(spellings, 3)):
+            saved("n.csv", "price;label\n" + "".join(f"{cell};{cell}\n" for cell in order))
+            with suppress(InputError):
+                results.add(frozenset(tuple(row.values()) for row in records("n.csv", PRICE)))
+        assert len(results) <= 1
+        files_read += len(results)
+    assert files_read > 20
+
+
+@pytest.mark.parametrize("options", [{"label_from": "file"}, {"labeled": False}])
+@pytest.mark.parametrize("content", ["tea,food\nrice,food\nText,IT\n", "tea\nrice\ntext\ndisk\n"])
+def test_a_record_that_resembles_a_header_loses_no_rows_above_it(saved, content, options):
+    with pytest.raises(InputError, match=r"line 3: .* a header or a record.*--columns"):
+        records(saved("w.csv", content), **options)
+    columns = ("text", "kind")[: 1 + ("," in content)]
+    assert len(records("w.csv", columns=columns, **options)) == content.count("\n")
+
+
+def test_rows_above_a_header_are_counted_in_a_warning(saved, caplog):
+    assert len(records(saved("w.csv", "Made by,Ann\n\ntext,label\na,b\n"), labeled=False)) == 1
+    assert "line 3: skipped the 1 row(s) above" in caplog.text
+
+
+def test_a_repeated_header_is_no_record_when_one_column_is_read(saved):
+    saved("w.csv", "text,label\ntext,IT\n" * 2)
+    assert records("w.csv", labeled=False) == [{"text": "text"}] * 2
 
 
 def test_a_number_that_reads_two_ways_is_refused(saved):

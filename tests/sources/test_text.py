@@ -10,7 +10,7 @@ from stream_nb import limits
 from stream_nb.errors import InputError, UsageError
 from stream_nb.settings import Schema
 from stream_nb.sources import read, rows, text
-from tests.sources.helpers import places, reading, records
+from tests.sources.helpers import places, records, source_options
 
 WORDS = [{"text": "红烧肉", "label": "food"}, {"text": "a\x85b\u2028c", "label": "IT"}]
 FILES = {
@@ -24,7 +24,7 @@ FILES = {
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("block", [1, 7, 4096])
 def test_line_ends_and_block_sizes_change_nothing(saved, monkeypatch, name, end, block):
-    monkeypatch.setattr(text, "BLOCK_BYTES", block)
+    monkeypatch.setattr(text, "READ_BYTES", block)
     saved(name, "\ufeff" + FILES[name].replace("\n", end))
     assert records(name) == WORDS
     assert places(name)[1] == f"{name}, line {4 if name == 'w.csv' else 3}"
@@ -50,7 +50,7 @@ def test_files_joined_end_to_end_leave_no_mark_or_header_behind(saved):
 
 def test_an_unknown_encoding_is_wrong_usage():
     with pytest.raises(UsageError, match="--encoding 'hex'"):
-        reading(encoding="hex")
+        source_options(encoding="hex")
 
 
 def test_a_missing_file_or_a_spreadsheet_is_named(saved):
@@ -74,7 +74,7 @@ def test_stdin_yields_each_line_while_the_pipe_stays_open(monkeypatch, line):
     out, into = os.pipe()
     with os.fdopen(out) as stdin, os.fdopen(into, "wb", buffering=0) as pipe:
         monkeypatch.setattr(sys, "stdin", stdin)
-        chunks = read("-", reading())
+        chunks = read("-", source_options())
         for number in (1, 2):
             pipe.write(line)
             chunk = next(chunks)
@@ -85,7 +85,7 @@ def test_stdin_yields_each_line_while_the_pipe_stays_open(monkeypatch, line):
 def test_chunks_are_bounded_and_keep_their_line_numbers(saved):
     name = "n" * 100
     saved("w.txt", "a\tb\n" * 70_000)
-    chunks = list(read("w.txt", reading(Schema.of(text=name))))
+    chunks = list(read("w.txt", source_options(Schema.of(text=name))))
     assert max(len(chunk.jsonl) for chunk in chunks) <= rows.CHUNK_BYTES
     assert places("w.txt", Schema.of(text=name)) == [f"w.txt, line {n + 1}" for n in range(70_000)]
     done = [chunk.done for chunk in chunks]
@@ -98,7 +98,7 @@ def test_memory_does_not_grow_with_the_file(saved, row):
         saved("w.csv", "text,label\n" + row * count)
         tracemalloc.start()
         try:
-            assert sum(map(len, read("w.csv", reading()))) == count
+            assert sum(map(len, read("w.csv", source_options()))) == count
             return tracemalloc.get_traced_memory()[1]
         finally:
             tracemalloc.stop()
@@ -107,14 +107,20 @@ def test_memory_does_not_grow_with_the_file(saved, row):
 
 
 def test_json_lines_pass_through_unparsed(saved):
-    (chunk,) = read(saved("w.JSONL", '{"text": 1e999}\n{oops\n'), reading())
+    (chunk,) = read(saved("w.JSONL", '{"text": 1e999}\n{oops\n'), source_options())
     assert chunk.jsonl == b'{"text": 1e999}\n{oops\n'
 
 
 def test_a_path_label_replaces_that_of_a_json_line_and_spares_bad_lines(saved):
     saved("food.jsonl", '{"n":1.10,"label":"x"}\n{oops\n')
-    (chunk,) = read("food.jsonl", reading(label_from="file"))
+    (chunk,) = read("food.jsonl", source_options(label_from="file"))
     assert chunk.jsonl == b'{"n":1.10,"label":"food"}\n{oops\n'
+
+
+@pytest.mark.parametrize("value", ["NaN", "[NaN]", '"\\ud800"'])
+def test_a_path_label_reaches_lines_that_are_not_strict_json(saved, value):
+    saved("food.jsonl", f'{{"n":{value},"label":"x"}}\n{{"n":{value}}}\n')
+    assert [row["label"] for row in records("food.jsonl", label_from="file")] == ["food"] * 2
 
 
 def test_a_json_array_is_refused_as_such(saved):
