@@ -12,6 +12,7 @@ from kafka.record.default_records import DefaultRecordBatch
 
 from tests.localkafka.topics import read, write
 from tests.support.clusters import Cluster, kafka_3_9, produce_with_java
+from tests.support.commands import stream_nb
 from tests.support.proxy import Proxy
 
 
@@ -64,7 +65,24 @@ def test_a_proxy_holds_cuts_and_restores():
             assert near.recv(4) == b"back"
 
 
-@pytest.mark.parametrize("no_skip", ["", "1"])
+def test_a_forked_command_is_like_one_started_afresh(tmp_path, monkeypatch):
+    def outcomes(folder, env):
+        folder.mkdir()
+        done = [
+            stream_nb("train", "-", input="rice\tfood\n", cwd=folder, env=env),
+            stream_nb("predict", input="rice\n", cwd=folder, env=env),
+            stream_nb("train", "absent.csv", cwd=folder, env=env, status=1),
+            stream_nb("trian", cwd=folder, env=env, status=2),
+        ]
+        assert (folder / "mine.msgpack").exists()
+        return [(each.stdout, each.stderr) for each in done]
+
+    stream_nb("--help", cwd=tmp_path)  # so that the server is older than the variable
+    monkeypatch.setenv("STREAM_NB_NAME", "mine")
+    assert outcomes(tmp_path / "forked", None) == outcomes(tmp_path / "afresh", dict(os.environ))
+
+
+@pytest.mark.parametrize(("no_skip", "workers"), [("", 0), ("1", 0), ("1", 1)])
 @pytest.mark.parametrize(
     "source",
     [
@@ -74,7 +92,7 @@ def test_a_proxy_holds_cuts_and_restores():
     ],
 )
 def test_a_skip_fails_the_run_only_where_skips_are_forbidden(
-    tmp_path, pytestconfig, source, no_skip
+    tmp_path, pytestconfig, source, no_skip, workers
 ):
     (tmp_path / "test_skips.py").write_text(source)
     (tmp_path / "test_options.py").write_text(
@@ -82,7 +100,7 @@ def test_a_skip_fails_the_run_only_where_skips_are_forbidden(
     )
     settings = {"STREAM_NB_NO_SKIP": no_skip, "STREAM_NB_DATA": "", "STREAM_NB_NAME": "mine"}
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", "-p", "tests.conftest", tmp_path],
+        [sys.executable, "-m", "pytest", "-p", "tests.conftest", f"-n{workers}", tmp_path],
         cwd=tmp_path,
         env={**os.environ, **settings, "PYTHONPATH": str(pytestconfig.rootpath)},
         capture_output=True,

@@ -43,6 +43,8 @@ def pytest_collection_modifyitems(items):
         fixtures = item._fixtureinfo.name2fixturedefs.values()
         if any(definitions[-1].scope == "module" for definitions in fixtures):
             item.add_marker(pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}"))
+    # Those groups and the tests with a longer timeout go first, so that none is left to run alone.
+    items.sort(key=lambda item: not any(map(item.get_closest_marker, ("xdist_group", "timeout"))))
 
 
 def compile_kernels():
@@ -81,6 +83,8 @@ def _docker_answers():
 def _archive_kafka_classes(folder):
     """Java's class data sharing halves the start of each later broker."""
     options, archive = os.environ["JAVA_TOOL_OPTIONS"], folder / "kafka.jsa"
+    if "SharedArchiveFile" in options:
+        return
     recording = f'{options} "-XX:ArchiveClassesAtExit={archive}"'
     with patch.dict(os.environ, JAVA_TOOL_OPTIONS=recording):
         LocalKafka(folder / "recorded").start().stop()
