@@ -46,8 +46,10 @@ find_python() {
 }
 
 pip_install() {
-    (cd "$root" && "$venv/bin/python" -m pip install --quiet --disable-pip-version-check \
-        --constraint scripts/constraints.txt "$@")
+    local pins=scripts/constraints.txt
+    # A variable, since pip before 25.3 would refuse the option --build-constraint.
+    (cd "$root" && PIP_BUILD_CONSTRAINT=$pins "$venv/bin/python" -m pip install --quiet \
+        --disable-pip-version-check --constraint "$pins" "$@")
 }
 
 make_venv() {
@@ -68,9 +70,7 @@ install_extras() {
     stamp=$venv/installed-$1-$(cat "$root/pyproject.toml" "$root/scripts/constraints.txt" | cksum)
     if [[ ! -e $stamp ]]; then
         echo "Installing stream-nb[$1] into $venv; this happens once."
-        # An isolated build would not obey the pins.
-        pip_install hatchling editables
-        pip_install --no-build-isolation --editable ".[$1]"
+        pip_install --editable ".[$1]"
         touch "$stamp"
     fi
 }
