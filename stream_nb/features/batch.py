@@ -15,7 +15,7 @@ Glossary = dict[int, str]  # what each key stands for, gathered only for explana
 
 
 class Bags(NamedTuple):
-    """Record `r` has keys[starts[r]:starts[r + 1]], each once, with their counts."""
+    """Bags of words, as sparse rows: record `r` has keys[starts[r]:starts[r + 1]], each once."""
 
     starts: Ints
     keys: Ints
@@ -42,7 +42,7 @@ class Bags(NamedTuple):
         joined = cls.room(0, starts[-1])._replace(starts=starts)
         rows, ends = np.arange(len(starts) - 1), starts[:-1].copy()
         for part in parts:
-            _append_rows(*part, rows, ends, joined.keys, joined.counts)
+            _append_rows(part, rows, ends, joined)
         return joined
 
     @classmethod
@@ -71,7 +71,7 @@ class Bags(NamedTuple):
     def take(self, rows: Ints) -> Bags:
         starts = np.concatenate([[0], np.cumsum(self.starts[rows + 1] - self.starts[rows])])
         taken = Bags.room(0, starts[-1])._replace(starts=starts)
-        _append_rows(*self, rows, starts[:-1].copy(), taken.keys, taken.counts)
+        _append_rows(self, rows, starts[:-1].copy(), taken)
         return taken
 
 
@@ -95,6 +95,8 @@ class Features(NamedTuple):
 
     def part(self, rows: slice) -> Features:
         """A view of some records, to be scored; its bags do not start at zero."""
+        if rows.stop - rows.start == len(self.present):
+            return self
         bags = self.bags._replace(starts=self.bags.starts[rows.start : rows.stop + 1])
         return Features(bags, self.numbers[rows], self.present[rows])
 
@@ -134,16 +136,15 @@ def _merge(starts: Ints, keys: Ints, counts: Int32s, seen: Int32s) -> None:
 
 
 @kernel
-def _append_rows(
-    starts: Ints, keys: Ints, counts: Int32s, rows: Ints, ends: Ints, to_keys: Ints,
-    to_counts: Int32s,
-) -> None:  # fmt: skip
+def _append_rows(source: Bags, rows: Ints, ends: Ints, out: Bags) -> None:
+    """Copy each of `rows` to its place in `ends`, which moves on."""
+    starts, keys, counts = source
     for index in range(len(rows)):
         start, end = starts[rows[index]], ends[index]
         ends[index] += starts[rows[index] + 1] - start
         for at in range(ends[index] - end):
-            to_keys[unsigned(end + at)] = keys[unsigned(start + at)]
-            to_counts[unsigned(end + at)] = counts[unsigned(start + at)]
+            out.keys[unsigned(end + at)] = keys[unsigned(start + at)]
+            out.counts[unsigned(end + at)] = counts[unsigned(start + at)]
 
 
 @kernel

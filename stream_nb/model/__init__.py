@@ -1,1 +1,5 @@
-"""Counts, and the probabilities that follow from them. Nothing here does I/O."""
+"""Counts, and the probabilities that follow from them. Nothing here does I/O.
+
+Start at `model`. Learning adds to `statistics`. A probability is computed in `scorer`, from the
+formulas in `likelihood` and `moments`, with weights that `weighting` fits on `leave_one_out`.
+"""

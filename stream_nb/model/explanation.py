@@ -38,10 +38,10 @@ def explain(
         return Explanation(label=label, against=None, margin=0.0, contributions=[])
     with model.viewed() as view:
         record = features.take(np.array([row]))
-        whole = model.scorer.weigh(record, view.terms, view.weights)[0][0, 0] + view.base
-        ranking = whole[view.order]
+        whole = _log_likelihoods(model, view, record)[0] + view.intercepts
+        ranking = whole[view.coefficients.order]
         ranking[scores.best[row]] = -np.inf
-        pair = view.order[[scores.best[row], ranking.argmax()]]
+        pair = view.coefficients.order[[scores.best[row], ranking.argmax()]]
         parts = _parts(model, view, record, glossary, pair.tolist())
     margin = float(whole[pair[0]] - whole[pair[1]])
     ranked = sorted((part for part in parts.items() if part[1]), key=lambda part: -abs(part[1]))
@@ -57,6 +57,11 @@ def explain(
             for (field, family, feature), amount in ranked
         ],
     )
+
+
+def _log_likelihoods(model: Model, view: View, features: Features) -> Floats:
+    weights = view.coefficients.weights
+    return model.scorer.log_likelihoods(features, view.distributions, weights)[0][:, 0]
 
 
 def _parts(
@@ -75,7 +80,7 @@ def _parts(
     np.fill_diagonal(pieces.numbers[rows - numbers :], record.numbers[0])
     margins: list[float] = []
     for some in model.batches(rows):
-        logits: Floats = model.scorer.weigh(pieces.part(some), view.terms, view.weights)[0][:, 0]
+        logits = _log_likelihoods(model, view, pieces.part(some))
         margins += (logits[:, pair[0]] - logits[:, pair[1]]).tolist()
 
     values = dict(zip(fields[len(fields) - numbers :], record.numbers[0].tolist(), strict=True))
@@ -89,7 +94,7 @@ def _parts(
         for name, kind in fields
     ]
     parts: dict[tuple[str | None, str, str | None], float] = defaultdict(float)
-    parts[None, "prior", None] = float(view.base[pair[0]] - view.base[pair[1]])
+    parts[None, "prior", None] = float(view.intercepts[pair[0]] - view.intercepts[pair[1]])
     for name, margin in zip(names, margins, strict=True):
         parts[name] += margin
     return parts

@@ -5,6 +5,7 @@ adding them is as indifferent to order as adding counts.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,14 @@ DIGITS = 1 + 3 * _SUM_DIGITS  # the count, the sum, then the sum of squares
 _SMOOTHING = 1e-9  # of the column's own variance, so that units do not matter
 
 Sums = tuple[int, int, int]
+
+
+class Gaussians(NamedTuple):
+    parameters: Floats  # as `gaussians` gives them, for one model or one for each record
+    active: Flags  # [., class]
+    components: Ints  # [field] -> its place in `weights`
+    weights: Floats
+    floor: float
 
 
 def add(moments: Ints, numbers: Floats, classes: Int32s, weights: Ints) -> None:
@@ -39,19 +48,23 @@ def describe(table: list[list[Sums]]) -> Floats:
     return np.array(described).reshape(len(table), -1, 3).swapaxes(0, 1)
 
 
-def without(table: list[list[Sums]], numbers: Floats, held: Ints) -> Floats:
-    """`describe` for each record in turn, with held[record, class] copies of it taken out."""
+def describe_without(table: list[list[Sums]], numbers: Floats, left_out: Ints) -> Floats:
+    """`describe` for each record in turn, less left_out[record, class] copies of it.
+
+    Without k copies of x, n values have the mean m - k (x - m) / (n - k), and the variance
+    (v - k (x - m)^2 / (n - k)) n / (n - k).
+    """
     described = np.repeat(describe(table)[None], len(numbers), axis=0)
-    rows, labels = np.nonzero(held)
-    copies, values = held[rows, labels, None], numbers[rows]
+    rows, labels = np.nonzero(left_out)
+    copies, values = left_out[rows, labels, None], numbers[rows]
     before = described[rows, :, labels]
     count, mean, variance = np.moveaxis(before, -1, 0)
     left, gap = np.maximum(count - copies, 1), values - mean
-    lesser = (variance - copies / left * gap**2) * (count / left)
-    after = np.stack([left, mean - copies / left * gap, lesser], -1)
+    new_variance = (variance - copies / left * gap**2) * (count / left)
+    after = np.stack([left, mean - copies / left * gap, new_variance], -1)
     described[rows, :, labels] = np.where(np.isnan(values)[..., None], before, after)
     # Floats are quick; whole numbers take over where floats would cancel.
-    safe = (lesser > 1e-4 * variance + 1e-8 * mean**2) | ((variance == 0) & (gap == 0))
+    safe = (new_variance > 1e-4 * variance + 1e-8 * mean**2) | ((variance == 0) & (gap == 0))
     safe &= count > np.maximum(copies, 0)
     for at, field in np.argwhere(~safe & ~np.isnan(values)).tolist():
         (n, total, squares), times = table[labels[at]][field], int(copies[at, 0])
@@ -68,11 +81,11 @@ def gaussians(described: Floats) -> Floats:
     """
     n, mean, variance = np.moveaxis(described, -1, 0)
     share = n / np.maximum(n.sum(-1, keepdims=True), 1)
-    # Measured from one class's mean, a constant field has a spread of exactly zero.
+    # Measured from one class's mean, a constant field has a variance of exactly zero.
     origin = np.take_along_axis(mean, n.argmax(-1)[..., None], -1)
     centre = (share * (mean - origin)).sum(-1, keepdims=True)
-    spread = (share * (variance + (mean - origin - centre) ** 2)).sum(-1, keepdims=True)
-    variance = np.where(n > 0, variance, spread) + _SMOOTHING * spread
+    pooled_variance = (share * (variance + (mean - origin - centre) ** 2)).sum(-1, keepdims=True)
+    variance = np.where(n > 0, variance, pooled_variance) + _SMOOTHING * pooled_variance
     mean, log_variance = np.where(n > 0, mean, origin + centre), np.log(variance + (variance == 0))
     return np.ascontiguousarray(np.stack([mean, variance, log_variance], -1))
 
@@ -87,6 +100,7 @@ def _describe(n: int, total: int, squares: int) -> tuple[float, float, float]:
 def _add(
     moments: Ints, numbers: Floats, bits: Ints, classes: Int32s, weights: Ints, digits: Ints
 ) -> None:
+    """Cut each float's mantissa into five digits, and square it by long multiplication."""
     for row in range(len(numbers)):
         label, weight = classes[row], weights[row]
         for field in range(numbers.shape[1] if weight else 0):
@@ -113,11 +127,11 @@ def _add(
 
 
 @kernel
-def weigh(
-    numbers: Floats, gaussians: Floats, visible: Flags, channels: Ints, floor: float,
-    weights: Floats, scores: Floats, out: Floats, known: Flags,
-) -> None:  # fmt: skip
-    """Add each number's log density, less the best class's and no lower than `floor`."""
+def add_log_densities(
+    model: Gaussians, numbers: Floats, scores: Floats, out: Floats, known: Flags
+) -> None:
+    """Add -((x - mean)^2 / variance + log variance) / 2, less the best class's, down to `floor`."""
+    gaussians, active, components, weights, floor = model
     for row in range(len(out)):
         own = row if len(gaussians) > 1 else 0
         for field in range(numbers.shape[1]):
@@ -128,10 +142,10 @@ def weigh(
                 mean, variance, log_variance = gaussians[own, field, label]
                 distance = min((numbers[row, field] - mean) ** 2 / variance, 1e200)
                 scores[label] = -0.5 * (distance + log_variance)
-                if visible[own, label]:
+                if active[own, label]:
                     best = max(best, scores[label])
-            column = channels[field] if out.shape[1] > 1 else 0
+            column = components[field] if out.shape[1] > 1 else 0
             for label in range(len(scores)):
                 score = min(max(scores[label] - best, floor), 0.0)
-                out[row, column, label] += weights[channels[field]] * score
+                out[row, column, label] += weights[components[field]] * score
             known[row] = True

@@ -1,6 +1,7 @@
 """The inputs that self-weighting is fitted on: the distinct ones with the smallest hashes.
 
-Which those are does not depend on order or sharding, and a correction finds its original.
+This is a bottom-k sample: it does not depend on order or sharding, and a correction finds its
+original.
 """
 
 from typing import NamedTuple
@@ -27,7 +28,7 @@ class Sample:
     def __init__(self, nothing: Features) -> None:
         self._ceiling = 2 << HASH_BITS
         self._copies = Table(1)
-        # The first batch is the settled sample; the rest are candidates.
+        # The first batch is the selected sample; the rest are candidates.
         self._batches = [(np.empty(0, np.int64), nothing)]
         self._candidates = 0
 
@@ -44,20 +45,20 @@ class Sample:
             self._batches.append((identities[new], features.take(new)))
             self._candidates += len(self._batches[-1][1].bags.keys) + len(new)
             if self._candidates > len(self._batches[0][1].bags.keys) // 2:
-                self._settle()
+                self._select()
 
     def merge(self, entries: Entries) -> None:
         self._ceiling = min(self._ceiling, entries.ceiling)
         self._copies.add_counts(entries.copies)
         self._batches.append((entries.identities, entries.features))
-        self._settle()
+        self._select()
 
     def entries(self) -> Entries:
         if len(self._batches) > 1:
-            self._settle()
+            self._select()
         return Entries(*self._batches[0], self._copies.export(), self._ceiling)
 
-    def _settle(self) -> None:
+    def _select(self) -> None:
         offered = np.concatenate([identities for identities, _ in self._batches])
         features = Features.stack([features for _, features in self._batches])
         identities, rows = np.unique(offered, return_index=True)

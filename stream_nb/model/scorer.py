@@ -1,4 +1,11 @@
-"""Scoring a tally under one event model. Derived values live here, apart from the counts."""
+"""From counts to probabilities. For a record x and a class c,
+
+    score(c) = log P(c) + bias_c + sum over components k of weight_k * log P(x_k | c)
+    P(c | x) = exp(score(c)) / sum over classes j of exp(score(j))
+
+P(c) is in proportion to the class's size. `likelihood` gives log P(x_k | c) for counted features,
+and `moments` for numbers. Textbook Naive Bayes has no biases, and its weights are 1 or 0.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,174 +16,173 @@ from stream_nb.features import number, text
 from stream_nb.features.batch import Features
 from stream_nb.features.featuriser import Family
 from stream_nb.features.hashing import FULL_MASK, HASH_BITS
-from stream_nb.jit import Flags, Floats, Ints
-from stream_nb.model import evidence, moments, slopes
-from stream_nb.model.evidence import MULTINOMIAL
+from stream_nb.jit import Flags, Floats, Ints, kernel, unsigned
+from stream_nb.model import likelihood, moments
+from stream_nb.model.likelihood import Estimates, Parameters, Smoothing, Workspace
 from stream_nb.model.statistics import Statistics
 from stream_nb.model.table import CountColumns
 from stream_nb.settings import EVENT_MODELS, ScoringOptions
 
-SHARED_FROM = 30_000  # features that are worth a second core
+PARALLEL_FEATURES = 30_000  # so many are worth a second core
 
-_NUMBER_FLOOR = -20.0  # when weighted, one wild number cannot outvote all other fields
-_NO_GAUSSIANS = np.empty((0, 0, 0, 3))
-_MEMO_LINES, _MEMO_VALUES = 8192, 1 << 20
+_LOWEST_LOG_DENSITY = -20.0  # when weighted, one wild number cannot outvote all other fields
+_LOWEST_LOG_ODDS = -700.0  # stands for zero, as anything much lower would underflow
+_CACHE_SLOTS, _CACHE_VALUES = 8192, 1 << 20
 
-
-class Terms(NamedTuple):
-    """What follows from the counts. The first axis is one model, or one for each record."""
-
-    visible: Flags  # [., class]
-    log_prior: Floats  # [., class]; minus infinity for a hidden class
-    families: Floats  # [., family, slope or absence or documents, class]
-    gaussians: Floats  # [., number field, class] -> mean, variance, log variance
+type Cache = tuple[Ints, Floats]  # the last two arrays of a Workspace
+NO_CACHE: Cache = np.empty((0, 2), np.int64), np.empty((0, 1, 0))
 
 
-class Memo(NamedTuple):
-    """What costly features say, under one set of terms and weights, for one thread."""
-
-    tags: Ints
-    values: Floats
-
-    @classmethod
-    def of(cls, classes: int) -> Memo:
-        lines = 1 << min(_MEMO_VALUES // classes, _MEMO_LINES).bit_length() - 1
-        return cls(np.zeros((lines, 2), np.int64), np.empty((lines, 1, classes)))
+def new_cache(classes: int) -> Cache:
+    slots = 1 << min(_CACHE_VALUES // classes, _CACHE_SLOTS).bit_length() - 1
+    return np.zeros((slots, 2), np.int64), np.empty((slots, 1, classes))
 
 
-NO_MEMO = Memo(np.empty((0, 2), np.int64), np.empty((0, 1, 0)))
+class Totals(NamedTuple):
+    """What distributions are estimated from. The first axis is one model, or one a record."""
+
+    sizes: Ints  # [., class] -> records, then records that have each field
+    counts: Ints  # [., class, family] -> n_.c, d_.c
+    vocabulary: Ints  # [., family] -> V
+    log_absent: Floats  # [., family, class] -> as `Scorer.log_absent`; zero unless Bernoulli
+    numbers: Floats | None  # [., number field, class] -> count, mean, variance
+
+
+class Distributions(NamedTuple):
+    features: Estimates
+    numbers: Floats | None  # as `moments.gaussians` gives them
 
 
 class Scorer:
+    """Reads one model's statistics under one event model."""
+
     def __init__(
         self, statistics: Statistics, families: Sequence[Family], scoring: ScoringOptions
     ) -> None:
-        self._tally, self._scoring = statistics, scoring
-        self._gains = evidence.gain_table(scoring.alpha)
-        chosen = EVENT_MODELS.index(scoring.event_model)
-        plan, textbook, groups = [], list[float](), list[int]()
+        self.statistics, self.event_model = statistics, scoring.event_model
+        alpha = float(scoring.alpha)
+        self.smoothing = Smoothing(alpha, np.log1p(np.arange(1 << 14) / alpha))
+        rows, weights, groups = [], list[float](), list[int]()
         for family in families:
-            event = MULTINOMIAL if family.kind in ("category", "number") else chosen
-            channels = evidence.BANDS if family.kind in ("text", "tokens") else 1
+            is_value = family.kind in ("category", "number")
+            event_model = EVENT_MODELS.index("multinomial" if is_value else scoring.event_model)
+            bands = likelihood.BANDS if family.kind in ("text", "tokens") else 1
             is_content = family.name != text.FAMILIES[text.LENGTH]
-            plan.append((event, family.column, len(textbook), channels, is_content))
-            groups += [len(textbook)] * channels
-            textbook += [float(family.name != number.FAMILIES[number.BIN])] * channels
-            if channels > 1:  # exclusiveness, which textbook scoring ignores
-                groups.append(len(textbook))
-                textbook.append(0.0)
-        self._plan = np.array(plan, np.int64)
-        _, self._fields, firsts, _, _ = self._plan.T.copy()
-        self._gaussian = firsts[[f.name == number.FAMILIES[number.GAUSSIAN] for f in families]]
-        self.textbook = np.array(textbook)
-        self.channel_families = np.array(groups)  # equal where weights are pulled together
-        # A number's Gaussian and its bins are two kinds of evidence.
+            rows.append((event_model, family.column, len(weights), bands, is_content))
+            groups += [len(weights)] * bands
+            weights += [float(family.name != number.FAMILIES[number.BIN])] * bands
+            if bands > 1:  # exclusiveness, which textbook scoring ignores
+                groups.append(len(weights))
+                weights.append(0.0)
+        self._families = np.array(rows, likelihood.FAMILY)
+        self._size_columns, firsts = 1 + self._families["field"], self._families["first_component"]
+        self._gaussians = firsts[[f.name == number.FAMILIES[number.GAUSSIAN] for f in families]]
+        self.textbook_weights = np.array(weights)
+        # For each component: a number that a family's bands share, and the kind of its field,
+        # where a number's Gaussian and its bins are two kinds.
+        self.groups = np.array(groups)
         kinds = [each.name if each.kind == "number" else each.kind for each in families]
-        self.channel_kinds = np.repeat(kinds, np.diff([*firsts, len(textbook)]))
+        self.kinds = np.repeat(kinds, np.diff([*firsts, len(weights)]))
 
-    def terms(self) -> Terms:
-        statistics = self._tally
-        sizes, absence = statistics.sizes[None], None
-        if self._scoring.event_model == "bernoulli":
-            absence = self._absence(statistics.histogram(), self._documents(sizes)[0])[None]
-        described = None
-        if self._numbers and statistics.classes:
-            described = moments.describe(moments.sums(statistics.moments))[None]
-        table = statistics.table
-        return self._terms(sizes, table.totals[None], table.vocabulary[None], absence, described)
+    def totals(self) -> Totals:
+        statistics, table = self.statistics, self.statistics.table
+        sizes, numbers = statistics.sizes[None], None
+        if self.event_model == "bernoulli":
+            log_absent = self.log_absent(statistics.histogram(), self.documents(sizes)[0])[None]
+        else:
+            log_absent = np.zeros((1, len(self._families), sizes.shape[1]))
+        if statistics.moments.size:
+            numbers = moments.describe(moments.sums(statistics.moments))[None]
+        return Totals(sizes, table.totals[None], table.vocabulary[None], log_absent, numbers)
 
-    def terms_without(self, features: Features, held: Ints) -> Terms:
-        """For each record, the terms of a model that was not taught its `held` copies."""
-        statistics, table, records = self._tally, self._tally.table, features.records
-        had = np.column_stack([np.ones(records, np.int64), features.present])
-        sizes = statistics.sizes - held[:, :, None] * had[:, None, :]
-        documents = self._documents(sizes)
-        absence = np.zeros(documents.shape)
-        if self._scoring.event_model == "bernoulli":
-            self._absence_without(documents, held, absence)
-        totals = np.repeat(table.totals[None], records, axis=0)
-        vocabulary = np.repeat(table.vocabulary[None], records, axis=0)
-        evidence.take_out(
-            table.store.lines, table.store.heap, *features.bags, held, documents, self._gains,
-            float(self._scoring.alpha), np.empty(features.bags.bound(), np.int64), totals,
-            vocabulary, absence,
-        )  # fmt: skip
-        described = None
-        if self._numbers:
-            described = moments.without(moments.sums(statistics.moments), features.numbers, held)
-        return self._terms(sizes, totals, vocabulary, absence, described)
+    def documents(self, sizes: Ints) -> Ints:
+        """[., family, class] -> m_c, the records that had the family's field."""
+        had: Ints = sizes.take(self._size_columns, 2).swapaxes(1, 2)
+        return np.maximum(had, 0, order="C")
 
-    def weigh(
-        self, features: Features, terms: Terms, weights: Floats, held: Ints | None = None,
-        memo: Memo = NO_MEMO,
-    ) -> tuple[Floats, Flags]:  # fmt: skip
-        """Log likelihoods as [record, 0, class], and whether each record has known content.
-
-        With `held`, for `terms_without`, the channels are kept apart as [record, channel, class].
-        """
-        store, records, classes = self._tally.table.store, features.records, terms.visible.shape[1]
-        out = np.zeros((records, 1 if held is None else len(weights), classes))
-        known = np.zeros(records, np.bool_)
-        evidence.weigh_features(
-            store.lines, store.heap, *features.bags, features.present, held, terms.visible,
-            self._plan, terms.families, self._gains, float(self._scoring.alpha), weights,
-            np.empty((4, features.bags.bound() + evidence.BLOCK_FEATURES), np.int64),
-            np.zeros((min(records, evidence.BLOCK_RECORDS), len(weights))), *memo, out, known,
-        )  # fmt: skip
-        if self._numbers:
-            floor = -np.inf if weights is self.textbook else _NUMBER_FLOOR
-            moments.weigh(
-                features.numbers, terms.gaussians, terms.visible, self._gaussian, floor, weights,
-                np.empty(classes), out, known,
-            )  # fmt: skip
-        return out, known
-
-    @property
-    def _numbers(self) -> bool:
-        return len(self._gaussian) > 0
-
-    def _documents(self, sizes: Ints) -> Ints:
-        """[., family, class] -> records that had the family's field."""
-        return np.maximum(sizes[:, :, 1 + self._fields].swapaxes(1, 2), 0, order="C")
-
-    def _terms(
-        self, sizes: Ints, totals: Ints, vocabulary: Ints, absence: Floats | None,
-        described: Floats | None,
-    ) -> Terms:  # fmt: skip
-        models, classes, _ = sizes.shape
-        visible, log_prior = np.empty((models, classes), np.bool_), np.empty((models, classes))
-        families = np.zeros((models, len(self._plan), 3, classes))
-        slopes.derive(
-            sizes, totals, vocabulary, self._plan, float(self._scoring.alpha),
-            self._scoring.event_model != "complement", visible, log_prior, families,
-        )  # fmt: skip
-        if absence is not None:
-            families[:, :, evidence.ABSENCE] += absence
-        gaussians = _NO_GAUSSIANS
-        if described is not None:
-            described[..., 0] *= visible[:, None, :]
-            gaussians = moments.gaussians(described)
-        return Terms(visible, log_prior, families, gaussians)
-
-    def _absence(self, histogram: CountColumns, documents: Ints) -> Floats:
-        """[family, class] -> how much the features that a class has lower the odds of none."""
-        family, count = (histogram.keys >> HASH_BITS) - 1, histogram.keys & FULL_MASK
-        size, alpha = documents[family, histogram.classes], self._scoring.alpha
-        each = histogram.occurrences * np.log(
-            (np.maximum(size - count, 0) + alpha) / (size + alpha)
-        )
-        order = np.argsort(count, kind="stable")  # the table's own order depends on history
+    def log_absent(self, histogram: CountColumns, documents: Ints) -> Floats:
+        """[family, class] -> the sum over its features of log((m_c - d_fc + a) / (m_c + a))."""
+        family, d = (histogram.keys >> HASH_BITS) - 1, histogram.keys & FULL_MASK
+        m, alpha = documents[family, histogram.classes], self.smoothing.alpha
+        terms = histogram.occurrences * np.log((np.maximum(m - d, 0) + alpha) / (m + alpha))
+        order = np.argsort(d, kind="stable")  # the table's own order depends on history
         cell = family * documents.shape[1] + histogram.classes
-        summed = np.bincount(cell[order], each[order], documents.size)
+        summed = np.bincount(cell[order], terms[order], documents.size)
         return summed.reshape(documents.shape).astype(np.float64)
 
-    def _absence_without(self, documents: Ints, held: Ints, out: Floats) -> None:
-        histogram, whole = self._tally.histogram(), self._documents(self._tally.sizes[None])[0]
-        out[:] = self._absence(histogram, whole)
-        for label in np.flatnonzero(held.any(axis=0)).tolist():
-            rows, own = np.flatnonzero(held[:, label]), histogram.where(histogram.classes == label)
-            _, firsts, group = np.unique(
-                documents[rows, :, label], axis=0, return_index=True, return_inverse=True
-            )
-            sums = np.array([self._absence(own, documents[row])[:, label] for row in rows[firsts]])
-            out[rows, :, label] = sums[group]
+    def estimate(self, totals: Totals) -> Distributions:
+        """Uses up `totals`."""
+        sizes, counts, vocabulary, log_absent, numbers = totals
+        active, log_prior = np.empty(sizes.shape[:2], np.bool_), np.empty(sizes.shape[:2])
+        documents, log_unseen = np.empty(log_absent.shape, np.int64), np.empty(log_absent.shape)
+        estimates = Estimates(active, log_prior, documents, log_unseen, log_absent)
+        likelihood.estimate(
+            self._families, self.smoothing.alpha, sizes, counts, vocabulary, estimates
+        )
+        if self.event_model == "complement":  # which has no prior
+            log_prior[active] = 0.0
+        if numbers is None:
+            return Distributions(estimates, None)
+        numbers[..., 0] *= active[:, None, :]
+        return Distributions(estimates, moments.gaussians(numbers))
+
+    def log_likelihoods(
+        self,
+        features: Features,
+        distributions: Distributions,
+        weights: Floats,
+        left_out: Ints | None = None,
+        cache: Cache = NO_CACHE,
+    ) -> tuple[Floats, Flags]:
+        """The weighted sum as [record, 0, class], and whether each record has known content.
+
+        With `left_out`, the components are kept apart as [record, component, class].
+        """
+        (estimates, gaussians), (bags, numbers, present) = distributions, features
+        records = len(present)
+        components, classes = 1 if left_out is None else len(weights), estimates.active.shape[1]
+        out, known = np.zeros((records, components, classes)), np.zeros(records, np.bool_)
+        store = self.statistics.table.store
+        parameters = Parameters(store, self._families, self.smoothing, estimates, weights)
+        block = np.empty((4, bags.bound() + likelihood.BLOCK_FEATURES), np.int64)
+        lengths = np.zeros((min(records, likelihood.BLOCK_RECORDS), len(weights)))
+        workspace = Workspace(block, lengths, *cache)
+        likelihood.add_log_likelihoods(parameters, bags, present, left_out, workspace, out, known)
+        if gaussians is not None:
+            floor = -np.inf if weights is self.textbook_weights else _LOWEST_LOG_DENSITY
+            normal = moments.Gaussians(gaussians, estimates.active, self._gaussians, weights, floor)
+            moments.add_log_densities(normal, numbers, np.empty(classes), out, known)
+        return out, known
+
+
+def softmax(scores: Floats, intercepts: Floats, order: Ints, out: Floats, best: Ints) -> None:
+    """Probabilities of the classes in `order`, and the likeliest; the first wins a tie."""
+    _subtract_best(scores, intercepts, order, out, best)
+    np.exp(out, out)  # numpy does many at once, which a kernel would not
+    _normalise(out)
+
+
+@kernel
+def _subtract_best(
+    scores: Floats, intercepts: Floats, order: Ints, out: Floats, best: Ints
+) -> None:
+    for row in range(len(out)):
+        highest, winner = -np.inf, 0
+        for place in range(len(order)):
+            label = unsigned(order[place])
+            score = out[row, place] = scores[row, 0, label] + intercepts[label]
+            winner = place if score > highest + 1e-11 else winner
+            highest = max(highest, score)
+        best[row] = winner
+        for place in range(len(order)):
+            out[row, place] = max(out[row, place] - highest, _LOWEST_LOG_ODDS)
+
+
+@kernel
+def _normalise(odds: Floats) -> None:
+    for row in range(len(odds)):
+        total = 0.0
+        for place in range(odds.shape[1]):
+            total += odds[row, place]
+        for place in range(odds.shape[1]):
+            odds[row, place] *= (odds[row, place] > 1e-300) / total

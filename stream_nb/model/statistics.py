@@ -1,4 +1,4 @@
-"""Everything that learning adds up. It is a pure function of the records, whatever their order."""
+"""The sufficient statistics: all that learning adds up, the same in any order of records."""
 
 import hashlib
 from collections.abc import Iterable
@@ -32,7 +32,7 @@ class Examples(NamedTuple):
 
 
 class StatisticsCopy(NamedTuple):
-    """A tally as plain values, to store or to add to another."""
+    """Statistics as plain values, to store or to add to another."""
 
     schema: Schema
     records: int
@@ -45,7 +45,7 @@ class StatisticsCopy(NamedTuple):
     def digest(self) -> str:
         """A fingerprint of the fields and of every count that is not zero, by class name."""
         lanes = np.zeros((len(self.classes), 2), np.uint64)
-        _fingerprint(*self.counts, lanes)
+        _fingerprint(self.counts, lanes)
         digest = hashlib.sha256(msgspec.json.encode([self.schema.canonical, self.schema.hash_bits]))
         for name, at in sorted((name, at) for at, name in enumerate(self.classes)):
             words = np.concatenate([lanes[at].view(np.int64), self.sizes[at], *self.moments[at]])
@@ -91,10 +91,8 @@ class Statistics:
         self._histogram = None
 
     def export(self) -> StatisticsCopy:
-        return StatisticsCopy(
-            self.schema, self.records, list(self.classes), self.sizes.copy(), self.moments.copy(),
-            self.table.export(), self.sample.entries(),
-        )  # fmt: skip
+        arrays = self.sizes.copy(), self.moments.copy(), self.table.export(), self.sample.entries()
+        return StatisticsCopy(self.schema, self.records, list(self.classes), *arrays)
 
     def histogram(self) -> CountColumns:
         """How many features have each document count, keyed by family and that count.
@@ -104,7 +102,7 @@ class Statistics:
         if self._histogram is None:
             counts, histogram = self.table.export(), Table(len(self.table.vocabulary))
             ones = np.ones(len(counts.keys), np.int64)
-            self._shift(histogram, counts.keys, counts.classes, counts.documents, ones)
+            self._add_to_histogram(histogram, counts.keys, counts.classes, counts.documents, ones)
             self._histogram = histogram
         cells = self._histogram.export()
         if self._histogram.cells > 4 * len(cells.keys) + 1000:  # counts that no feature has now
@@ -132,14 +130,14 @@ class Statistics:
             self.table.add(bags, classes, weights, before)
             owners, steps = np.repeat(classes, lengths), np.repeat(weights, lengths)
             ones = (steps != 0).astype(np.int64)
-            self._shift(self._histogram, bags.keys, owners, before, -ones)
-            self._shift(self._histogram, bags.keys, owners, before + steps, ones)
+            self._add_to_histogram(self._histogram, bags.keys, owners, before, -ones)
+            self._add_to_histogram(self._histogram, bags.keys, owners, before + steps, ones)
         _add_sizes(self.sizes, features.present, classes, weights)
         if features.numbers.size:
             moments.add(self.moments, features.numbers, classes, weights)
         self.sample.offer(features, identities, classes, weights)
 
-    def _shift(
+    def _add_to_histogram(
         self, histogram: Table, keys: Ints, classes: Ints | Int32s, documents: Ints, by: Ints
     ) -> None:
         histogram.widen(len(self.classes))
@@ -169,10 +167,9 @@ def _add_sizes(sizes: Ints, present: Flags, classes: Int32s, weights: Ints) -> N
 
 
 @kernel
-def _fingerprint(
-    keys: Ints, classes: Ints, occurrences: Ints, documents: Ints, lanes: NDArray[np.uint64]
-) -> None:
-    """Sum a hash of each cell, so that no sorting is needed."""
+def _fingerprint(counts: CountColumns, lanes: NDArray[np.uint64]) -> None:
+    """Sum two hashes of each cell by class, so that no sorting is needed."""
+    keys, classes, occurrences, documents = counts
     for at in range(len(keys)):
         for lane in range(2):
             hashed = mix(mix(mix(mix(lane, keys[at]), occurrences[at]), documents[at]), lane)

@@ -1,4 +1,4 @@
-"""A sparse table of signed counts for each (feature, class)."""
+"""A sparse table of signed counts for each (feature, class). `store` has its memory layout."""
 
 from typing import NamedTuple
 
@@ -8,23 +8,10 @@ from stream_nb.features.batch import Bags
 from stream_nb.features.hashing import family_of
 from stream_nb.intrinsics import count_bits, rarely
 from stream_nb.jit import Flags, Int32s, Ints, inlined, kernel, signed, unsigned
-from stream_nb.model.store import (
-    CELLS,
-    FEATURES,
-    HEAD,
-    LOW,
-    TOP,
-    Store,
-    cells_of,
-    entry_at,
-    guess,
-    locate,
-    place_of,
-    point,
-    word,
-)
+from stream_nb.model import store as layout
+from stream_nb.model.store import CELLS, FEATURES, HEAD, LOW, TOP, Store, cells_of, word
 
-_MAPPED = 46  # classes below this have a bit in an entry's map
+_MAPPED = 46  # classes below this have a bit in an entry's bitmap
 _BLOCK = 512  # keys that are looked up together
 _NOWHERE = np.empty(0, np.int64)
 
@@ -45,6 +32,15 @@ class CountColumns(NamedTuple):
         return CountColumns(*(column[chosen] for column in self))
 
 
+class _Arrays(NamedTuple):
+    """A table as kernels take it."""
+
+    store: Store
+    totals: Ints
+    vocabulary: Ints
+    entries: Ints  # room to look up a block of keys
+
+
 class Table:
     def __init__(self, families: int) -> None:
         self.store = Store.empty()
@@ -61,22 +57,22 @@ class Table:
     def add(self, bags: Bags, classes: Int32s, weights: Ints, before: Ints = _NOWHERE) -> None:
         """Count each bag for its class. `before` receives each cell's earlier document count."""
         at = 0
-        while (at := _add_bags(*self._arrays(), *bags, classes, weights, before, at)) >= 0:
+        while (at := _add_bags(self._arrays(), bags, classes, weights, before, at)) >= 0:
             self._grow()
 
     def add_counts(self, counts: CountColumns) -> None:
         self.store, at = self.store.with_room(counts.features(), len(counts.keys)), 0
-        while (at := _add_counts(*self._arrays(), *counts, at)) >= 0:
+        while (at := _add_counts(self._arrays(), counts, at)) >= 0:
             self._grow()
 
     def export(self) -> CountColumns:
         """The cells that are not zero."""
         columns = np.empty((4, self.cells), np.int64)
-        return CountColumns(*columns[:, : _export(self.store.heap, self.store.state, columns)])
+        return CountColumns(*columns[:, : _export(self.store, columns)])
 
     def has(self, keys: Ints) -> Flags:
         entries = np.empty(len(keys), np.int64)
-        _locate(self.store.lines, self.store.heap, keys, entries)
+        _locate(self.store, keys, entries)
         return entries > 0
 
     def widen(self, classes: int) -> None:
@@ -85,9 +81,8 @@ class Table:
     def _grow(self) -> None:
         self.store = self.store.with_room(cells=len(self.totals) + 1)
 
-    def _arrays(self) -> tuple[Ints, Ints, Ints, Ints, Ints, Ints]:
-        totals = self.totals.reshape(len(self.totals), 2 * len(self.vocabulary))
-        return *self.store, totals, self.vocabulary, self._entries
+    def _arrays(self) -> _Arrays:
+        return _Arrays(self.store, self.totals, self.vocabulary, self._entries)
 
 
 def widened(array: Ints, classes: int) -> Ints:
@@ -100,10 +95,10 @@ def widened(array: Ints, classes: int) -> Ints:
 @inlined
 def _seek(heap: Ints, entry: int, label: int) -> tuple[int, bool]:
     """Where the cell of `label` is or belongs, and whether it is there."""
-    mapped, bit = word(heap, entry + 1) >> 16, 1 << min(label, _MAPPED)
-    at = entry + HEAD + 2 * count_bits(mapped & bit - 1)
+    bitmap, bit = word(heap, entry + 1) >> 16, 1 << min(label, _MAPPED)
+    at = entry + HEAD + 2 * count_bits(bitmap & bit - 1)
     if label < _MAPPED:
-        return at, mapped & bit != 0
+        return at, bitmap & bit != 0
     left = cells_of(heap, entry)[1] - at >> 1
     if not left:
         return at, False
@@ -116,26 +111,27 @@ def _seek(heap: Ints, entry: int, label: int) -> tuple[int, bool]:
 
 
 @inlined
-def _make(lines: Ints, heap: Ints, state: Ints, key: int, label: int) -> tuple[int, int]:
+def _insert(store: Store, key: int, label: int) -> tuple[int, int]:
     """The entry of `key` and its cell for `label`, made if need be; zeros if there is no room."""
-    place, top = place_of(lines, heap, key), word(state, TOP)
-    entry = entry_at(lines, place)
-    at, found = _seek(heap, entry, label)
-    if found:
+    slots, heap, state = store
+    slot, top = layout.slot_of(store, key), word(state, TOP)
+    entry = layout.entry_at(slots, slot)
+    at, exists = _seek(heap, entry, label)
+    if exists:
         return entry, at
     first, end = cells_of(heap, entry)
     used = end - first
     if not used & used - 1:  # a power of two, and so full
         room = HEAD + max(2 * used, 2)
-        if top + room > len(heap) or state[FEATURES] * 4 > len(lines) * 3:
+        if top + room > len(heap) or state[FEATURES] * 4 > len(slots) * 3:
             return 0, 0
         if end == top:
             top = entry
         else:
-            for index in range(1, HEAD + used):
-                heap[unsigned(top + index)] = word(heap, entry + index)
+            for offset in range(1, HEAD + used):
+                heap[unsigned(top + offset)] = word(heap, entry + offset)
             heap[unsigned(entry)], heap[unsigned(top)] = 0, key
-            point(lines, place, key, top)
+            layout.set_slot(slots, slot, key, top)
         state[FEATURES] += not used
         state[TOP], entry, at, end = top + room, top, at + top - entry, end + top - entry
     while end > at:
@@ -148,80 +144,75 @@ def _make(lines: Ints, heap: Ints, state: Ints, key: int, label: int) -> tuple[i
 
 
 @inlined
-def _bump(
-    lines: Ints, heap: Ints, state: Ints, sums: Ints, vocabulary: Ints, entry: int, key: int,
-    label: int, occurrences: int, documents: int,
-) -> int:  # fmt: skip
+def _add_to_cell(
+    table: _Arrays, sums: Ints, entry: int, key: int, label: int, occurrences: int, documents: int
+) -> int:
     """Add to a cell, given a guess at its entry. Returns the cell, or 0 if there is no room."""
-    at, found = _seek(heap, entry, label)
-    if rarely(not found or word(heap, entry) != key):
-        entry, at = _make(lines, heap, state, key, label)
+    heap = table.store.heap
+    at, exists = _seek(heap, entry, label)
+    if rarely(not exists or word(heap, entry) != key):
+        entry, at = _insert(table.store, key, label)
         if not at:
             return 0
     old, packed, family = word(heap, at), word(heap, at + 1), family_of(key)
     new, repacked = old + occurrences, packed + (documents << 16)
     heap[unsigned(at)], heap[unsigned(at + 1)] = new, repacked
-    sums[unsigned(2 * family)] += occurrences
-    sums[unsigned(2 * family + 1)] += documents
+    sums[unsigned(family), 0] += occurrences
+    sums[unsigned(family), 1] += documents
+    # Totals ignore what is below zero, and the vocabulary has features with a count above it.
     if rarely(old - 1 | new - 1 | packed | repacked < 0):
-        sums[unsigned(2 * family)] -= min(new, 0) - min(old, 0)
-        sums[unsigned(2 * family + 1)] -= min(repacked >> 16, 0) - min(packed >> 16, 0)
+        sums[unsigned(family), 0] -= min(new, 0) - min(old, 0)
+        sums[unsigned(family), 1] -= min(repacked >> 16, 0) - min(packed >> 16, 0)
         if (old > 0) == (new > 0):
             return at
         other, end = cells_of(heap, entry)
         while other < end and (other == at or word(heap, other) <= 0):
             other += 2
-        vocabulary[family] += (other == end) * (signed(new > 0) - (old > 0))
+        table.vocabulary[family] += (other == end) * (signed(new > 0) - (old > 0))
     return at
 
 
 @kernel
 def _add_bags(
-    lines: Ints, heap: Ints, state: Ints, totals: Ints, vocabulary: Ints, entries: Ints,
-    starts: Ints, keys: Ints, counts: Int32s, classes: Int32s, weights: Ints, before: Ints,
-    resume: int,
-) -> int:  # fmt: skip
+    table: _Arrays, bags: Bags, classes: Int32s, weights: Ints, before: Ints, resume: int
+) -> int:
     """Returns -1 when done, or the feature to resume at once the table has grown."""
-    first = last = 0
+    (starts, keys, counts), entries, first, last = bags, table.entries, 0, 0
     for row in range(len(classes)):
         label, weight = classes[row] + 0, weights[row]
         if not weight:
             continue
-        sums = totals[label]
+        sums = table.totals[label]
         for at in range(max(starts[row], resume), starts[row + 1]):
             if rarely(at >= last):
                 first, last = at, min(at + len(entries), starts[-1])
-                guess(lines, heap, keys, first, last, entries)
-            cell = _bump(
-                lines, heap, state, sums, vocabulary, word(entries, at - first), word(keys, at),
-                label, weight * counts[unsigned(at)], weight,
-            )  # fmt: skip
+                layout.probe(table.store, keys, first, last, entries)
+            entry, occurrences = word(entries, at - first), weight * counts[unsigned(at)]
+            cell = _add_to_cell(table, sums, entry, word(keys, at), label, occurrences, weight)
             if not cell:
                 return at
             if rarely(len(before) > 0):
-                before[at] = (heap[cell + 1] >> 16) - weight
+                before[at] = (table.store.heap[cell + 1] >> 16) - weight
     return -1
 
 
 @kernel
-def _add_counts(
-    lines: Ints, heap: Ints, state: Ints, totals: Ints, vocabulary: Ints, entries: Ints,
-    keys: Ints, classes: Ints, occurrences: Ints, documents: Ints, resume: int,
-) -> int:  # fmt: skip
+def _add_counts(table: _Arrays, counts: CountColumns, resume: int) -> int:
+    (keys, classes, occurrences, documents), entries = counts, table.entries
     for first in range(resume, len(keys), len(entries)):
         last = min(first + len(entries), len(keys))
-        guess(lines, heap, keys, first, last, entries)
+        layout.probe(table.store, keys, first, last, entries)
         for at in range(first, last):
             cell = entries[at - first], keys[at], classes[at], occurrences[at], documents[at]
-            if not _bump(lines, heap, state, totals[classes[at]], vocabulary, *cell):
+            if not _add_to_cell(table, table.totals[classes[at]], *cell):
                 return at
     return -1
 
 
 @kernel
-def _export(heap: Ints, state: Ints, out: Ints) -> int:
-    count, entry = 0, 2 * HEAD
-    while entry < state[TOP]:
+def _export(store: Store, out: Ints) -> int:
+    heap, count, entry = store.heap, 0, 2 * HEAD
+    while entry < store.state[TOP]:
         (first, end), room = cells_of(heap, entry), 2
         for at in range(first, end if heap[entry] else 0, 2):
             if heap[at] or heap[at + 1] >> 16:
@@ -235,5 +226,5 @@ def _export(heap: Ints, state: Ints, out: Ints) -> int:
 
 
 @kernel
-def _locate(lines: Ints, heap: Ints, keys: Ints, entries: Ints) -> None:
-    locate(lines, heap, keys, 0, len(keys), entries)
+def _locate(store: Store, keys: Ints, entries: Ints) -> None:
+    layout.locate(store, keys, 0, len(keys), entries)

@@ -1,21 +1,31 @@
-"""Self-weighting: how far to trust each channel of evidence, fitted by leave-one-out log loss."""
+"""Self-weighting: the weights and biases in `scorer`'s formula that predict the sample best.
+
+This is a multinomial logistic regression on the leave-one-out log likelihoods of the components,
+with a ridge penalty and no weight below zero, solved by Newton's method. See Raina, Shen, Ng and
+McCallum (2003), "Classification with hybrid generative/discriminative models".
+"""
 
 import functools
 import os
 import threading
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from stream_nb.model.newton import minimise
+from stream_nb.jit import Floats, kernel
+from stream_nb.model.leave_one_out import ScoredInputs
 from stream_nb.model.scorer import Scorer
-from stream_nb.model.trial import Trial
+from stream_nb.overlap import in_halves
 from stream_nb.settings import ScoringOptions
 
 _MOST_BIASES = 256  # past this many classes the sample says too little about each
-# The pull of a kind's weight, a family's, a channel's and a bias toward what each is named for.
-_TO_TEXTBOOK, _TO_KIND, _TO_FAMILY, _TO_NO_BIAS = 2.0, 0.5, 3.0, 1.0
+# Penalties on the distance of a kind's weight from the textbook's, a family's from its kind's,
+# a component's from its family's, and a bias from zero.
+_KIND_PENALTY, _FAMILY_PENALTY, _COMPONENT_PENALTY, _BIAS_PENALTY = 2.0, 0.5, 3.0, 1.0
+_PARALLEL_VALUES = 500_000  # so many log likelihoods are worth a second core
 
 _pools: Any = functools.cache(ThreadpoolController)
 _limiting = threading.Lock()  # the limit is the process's, and must be put back in order
@@ -26,42 +36,142 @@ os.register_at_fork(after_in_child=lambda: _limiting.release() if _limiting.lock
 class Weights(NamedTuple):
     scoring: ScoringOptions
     records: int  # in the model that they were fitted to
-    channels: list[float] | None  # None is textbook
+    channels: list[float] | None  # one for each component; None is textbook
     biases: dict[str, float]
 
 
-def fit(trial: Trial, scorer: Scorer) -> tuple[list[float], dict[str, float]]:
-    """The weights of channels, and the biases of classes."""
+class _Objective(NamedTuple):
+    loss: float
+    gradient: Floats
+    hessian: Floats
+
+
+def fit(data: Sequence[ScoredInputs], scorer: Scorer) -> tuple[list[float], list[float]]:
+    """The weights of components, and the biases of classes if there are few enough."""
     # BLAS's threads spin while they wait for each other: ten times slower where cores are busy.
     with _limiting, _pools().limit(limits=1, user_api="blas"):
-        return _fit(trial, scorer)
+        return _fit(data, scorer)
 
 
-def _fit(trial: Trial, scorer: Scorer) -> tuple[list[float], dict[str, float]]:
-    """Fit one weight for each kind of field, then let families and channels depart from it.
+def _fit(data: Sequence[ScoredInputs], scorer: Scorer) -> tuple[list[float], list[float]]:
+    """Fit one weight for each kind of field, then let families and components depart from it.
 
     How far they may is measured in their kind's weight, as images need about 0.001 and tables 1.
     """
-    channels, classes = len(scorer.textbook), len(trial.classes)
+    components, classes, _ = data[0].log_likelihoods.shape
     biases = np.zeros(classes if classes <= _MOST_BIASES else 0)
-    members = scorer.channel_kinds == np.unique(scorer.channel_kinds)[:, None]
-    shapes = members * scorer.textbook
-    usual = shapes.max(axis=1)
-    shapes[usual == 0] = members[usual == 0]
-    coarse = [
-        each._replace(evidence=np.tensordot(shapes, each.evidence, 1)) for each in trial.blocks
-    ]
+    members = scorer.kinds == np.unique(scorer.kinds)[:, None]
+    design = members * scorer.textbook_weights  # [kind, component]
+    textbook = design.max(axis=1)
+    design[textbook == 0] = members[textbook == 0]
+    by_kind = [ScoredInputs(np.tensordot(design, scores, 1), *rest) for scores, *rest in data]
     # From zero, not from textbook weights, where images' probabilities are all 0 or 1.
-    kinds = minimise(coarse, np.zeros(len(usual)), usual, _TO_TEXTBOOK * np.eye(len(usual)))
+    kinds = _minimise(by_kind, 0 * textbook, textbook, _KIND_PENALTY * np.eye(len(textbook)))
 
     # A kind that is of no use as a whole may still have a family that is.
-    spreads = np.concatenate([each.evidence for each in coarse], axis=2).std(axis=(1, 2))
-    scales = (kinds + 0.5 / (1 + spreads)) @ members
-    same = scorer.channel_families[:, None] == scorer.channel_families
-    average = same / same.sum(axis=1)
-    within = _TO_FAMILY * (np.eye(channels) - average) + _TO_KIND * average / same.sum(axis=1)
-    pull = _TO_NO_BIAS * np.eye(channels + len(biases))
-    pull[:channels, :channels] = within / scales**2
-    centre = np.concatenate([kinds @ shapes, biases])
-    point = minimise(trial.blocks, centre, centre, pull).tolist()
-    return point[:channels], dict(zip(trial.classes, point[channels:], strict=False))
+    deviations = np.concatenate([each.log_likelihoods for each in by_kind], axis=2).std(axis=(1, 2))
+    scales = (kinds + 0.5 / (1 + deviations)) @ members
+    same = scorer.groups[:, None] == scorer.groups
+    mean = same / same.sum(axis=1)
+    within = _COMPONENT_PENALTY * (np.eye(components) - mean)
+    between = _FAMILY_PENALTY * mean / same.sum(axis=1)
+    penalty = _BIAS_PENALTY * np.eye(components + len(biases))
+    penalty[:components, :components] = (within + between) / scales**2
+    centre = np.concatenate([kinds @ design, biases])
+    point = _minimise(data, centre, centre, penalty).tolist()
+    return point[:components], point[components:]
+
+
+def _minimise(
+    data: Sequence[ScoredInputs], start: Floats, centre: Floats, penalty: Floats
+) -> Floats:
+    """The point (weights, then any biases) with the least log loss + d' penalty d / 2.
+
+    d is its distance from `centre`. Each Newton step is halved until the objective falls.
+    """
+    parallel = sum(chunk.log_likelihoods.size for chunk in data) >= _PARALLEL_VALUES
+
+    def objective(point: Floats) -> _Objective:
+        def add_up(some: slice) -> _Objective:
+            gradient, hessian = np.zeros(len(penalty)), np.zeros(penalty.shape)
+            loss = sum(_log_loss(chunk, point, gradient, hessian) for chunk in data[some])
+            return _Objective(loss, gradient, hessian)
+
+        d = point - centre
+        ridge = _Objective(float(d @ penalty @ d) / 2, penalty @ d, penalty)
+        parts: Any = zip(ridge, *in_halves(len(data), add_up, parallel), strict=True)
+        return _Objective._make(map(sum, parts))
+
+    point, current = start, objective(start)
+    lowest = np.where(np.arange(len(start)) < len(data[0].log_likelihoods), 0, -np.inf)
+    for _ in range(50):
+        step = _bounded_step(current.hessian, current.gradient, lowest - point)
+        if -current.gradient @ step < 1e-2:
+            break
+        for scale in 0.5 ** np.arange(30):
+            if (tried := objective(point + scale * step)).loss < current.loss:
+                point, current = point + scale * step, tried
+                break
+        else:
+            break
+    return point
+
+
+def _log_loss(chunk: ScoredInputs, point: Floats, gradient: Floats, hessian: Floats) -> float:
+    """The sum of -target * log p, whose derivatives are added to `gradient` and `hessian`.
+
+    For one input of weight 1, where class c has the log likelihoods L_c and the probability p_c,
+    the weights' gradient is the sum of (p_c - target_c) L_c, and their Hessian is the covariance
+    of L under p.
+    """
+    scores, log_prior, targets = chunk
+    components, input_weights = len(scores), targets.sum(axis=0)
+    flat, weights, biases = scores.reshape(components, -1), point[:components], point[components:]
+    logits = log_prior + (weights @ flat).reshape(targets.shape)
+    if len(biases):
+        logits += biases[:, None]
+    logits -= logits.max(axis=0)
+    p = np.exp(np.maximum(logits, -50))  # smaller floats would be slow to multiply
+    totals = p.sum(axis=0)
+    p /= totals
+    expected = p * input_weights
+    residuals = expected - targets
+    gradient[:components] += flat @ residuals.ravel()
+
+    # The Hessian only steers, so single precision is enough.
+    deviations, roots = np.empty(scores.shape, np.float32), np.sqrt(expected)
+    _scale_deviations(scores, np.einsum("kcn,cn->kn", scores, p), roots, deviations)
+    covariance = deviations.reshape(flat.shape) @ deviations.reshape(flat.shape).T
+    # Rounding must not make it indefinite where components say the same thing.
+    hessian[:components, :components] += covariance + np.diag(1e-5 * covariance.diagonal())
+    if len(biases):
+        mixed = np.einsum("kcn,cn->kc", deviations, roots.astype(np.float32))
+        gradient[components:] += residuals.sum(axis=1)
+        hessian[:components, components:] += mixed
+        hessian[components:, :components] += mixed.T
+        hessian[components:, components:] += np.diag(expected.sum(axis=1)) - expected @ p.T
+    return float(np.log(totals) @ input_weights - np.vdot(targets, logits))
+
+
+@kernel
+def _scale_deviations(scores: Floats, means: Floats, by: Floats, out: NDArray[np.float32]) -> None:
+    for component in range(len(scores)):
+        for label in range(len(by)):
+            for at in range(by.shape[1]):
+                deviation = scores[component, label, at] - means[component, at]
+                out[component, label, at] = deviation * by[label, at]
+
+
+def _bounded_step(hessian: Floats, gradient: Floats, lowest: Floats) -> Floats:
+    """The Newton step that goes no lower than `lowest`, by an active-set method."""
+    step, active = np.zeros(len(gradient)), (lowest >= 0) & (gradient > 0)
+    for _ in range(20):
+        free = ~active
+        step[active] = lowest[active]
+        reduced = gradient[free] + hessian[np.ix_(free, active)] @ step[active]
+        step[free] = np.linalg.solve(hessian[np.ix_(free, free)], -reduced)
+        wanted = np.where(active, gradient + hessian @ step > 0, step < lowest)
+        if (wanted == active).all():
+            break
+        active = wanted
+    return np.maximum(step, lowest)

@@ -105,9 +105,9 @@ def test_the_order_of_field_options_does_not_change_the_digest():
 @pytest.mark.parametrize("kind", ["text", "tokens", "category", "number", "image"])
 def test_hash_bits_bound_the_cells(kind):
     rng = random.Random(7)
-    records = random_records(400) if kind == "image" else [
-        {kind: repr(2 ** rng.uniform(-200, 200)), "label": "abc"[at % 3]} for at in range(6000)
-    ]  # fmt: skip
+    records = [{kind: repr(2 ** rng.uniform(-200, 200)), "label": label} for label in "abc" * 2000]
+    if kind == "image":
+        records = random_records(400)
     bounded = trained(records, Schema.of(8, **{kind: kind}))
     cells = bounded.export().counts
     assert np.unique(np.unique(cells.keys) >> HASH_BITS, return_counts=True)[1].max() <= 256

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from stream_nb.model.leave_one_out import leave_out
 from stream_nb.settings import EVENT_MODELS
 from tests.model.helpers import SCHEMAS, features_of, random_records, teach, trained
 
@@ -25,17 +26,16 @@ def test_holding_a_record_out_equals_retracting_it(event_model, kind):
         [[copies.get(name, 0) for name in model.statistics.classes] for copies in COPIES]
     )
     features, scorer = features_of(model, INPUTS), model.scorer
-    terms = scorer.terms_without(features, held)
-    evidence, known = scorer.weigh(features, terms, np.ones(len(scorer.textbook)), held)
+    evidence, log_prior, known = leave_out(scorer, features, held)
     assert np.count_nonzero(evidence)
-    weights = np.random.default_rng(0).uniform(0.1, 2, len(scorer.textbook))
+    weights = np.random.default_rng(0).uniform(0.1, 2, len(scorer.textbook_weights))
 
     for at in range(len(INPUTS)):
         teach(model, examples(at, -1))
-        real = scorer.terms()
-        expected, was_known = scorer.weigh(features.take(np.array([at])), real, weights)
-        shown = real.visible[0]
-        assert_allclose(terms.log_prior[at], real.log_prior[0])
+        real = scorer.estimate(scorer.totals())
+        expected, was_known = scorer.log_likelihoods(features.take(np.array([at])), real, weights)
+        shown = real.features.active[0]
+        assert_allclose(log_prior[at], real.features.log_prior[0])
         assert_allclose((weights @ evidence[at])[shown], expected[0, 0, shown], atol=1e-8)
         assert known[at] == was_known[0]
         teach(model, examples(at, 1))

@@ -77,7 +77,7 @@ def test_features_that_the_index_cannot_tell_apart_keep_their_own_counts():
 
 def test_features_that_crowd_the_last_line_of_the_index_are_all_found():
     keys, table = (1 << HASH_BITS) + np.arange(5000), Table(FAMILIES)
-    last_line = len(table.store.lines) - 8
+    last_line = len(table.store.slots) - 8
     crowd = keys[tags_of(keys) & np.uint64(last_line) == last_line][:100]
     table.widen(1)
     add_once(table, crowd[:50])
