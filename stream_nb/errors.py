@@ -1,6 +1,7 @@
 """The errors that stream-nb raises. Each message is one line that names the cause."""
 
 import importlib
+import sys
 from types import ModuleType
 
 
@@ -16,16 +17,44 @@ class InputError(StreamNBError, ValueError):
     """A record, row or file that cannot be read."""
 
 
+class MissingExtraError(StreamNBError):
+    """An optional library is not installed."""
+
+
+class EmptyModelError(StreamNBError):
+    """Predictions are wanted from a model that has learned nothing."""
+
+
+class TooManyClassesError(StreamNBError):
+    """A topic has more labels than --max-classes allows."""
+
+
 class SnapshotError(StreamNBError):
     """A snapshot that cannot be read or written, or does not fit its topic."""
+
+
+class MergeError(SnapshotError, ValueError):
+    """Two models that cannot be added together."""
 
 
 class BrokerError(StreamNBError):
     """Kafka refused, and trying again will not help."""
 
 
+class LoginError(BrokerError):
+    """Kafka refused the user name and password."""
+
+
+class InstanceTakenError(BrokerError):
+    """Something else has joined the consumer group under this replica's name."""
+
+
 class OutageError(BrokerError):
     """Kafka did not answer or gave up a transaction; new clients may succeed."""
+
+
+class UnreachableError(OutageError):
+    """No broker answered at all, so the address may be wrong."""
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -33,7 +62,10 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise StreamNBError(
+        advice = f"for example pip install '.[{extra}]' in its checkout"
+        if module == "h5py" and sys.version_info >= (3, 15):
+            advice = "under Python 3.14, since h5py has no build for 3.15"
+        raise MissingExtraError(
             f"this needs {module.partition('.')[0]}: install stream-nb with the '{extra}' extra, "
-            f"for example pip install '.[{extra}]' in its checkout"
+            f"{advice}"
         ) from error

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from stream_nb.classifier import NaiveBayes
-from stream_nb.classifier.columns import is_frame
+from stream_nb.classifier.containers import is_frame
 from stream_nb.classifier.naive_bayes import FieldNames
 from stream_nb.errors import InputError, require
 from stream_nb.jit import Floats
@@ -32,18 +32,26 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     """
 
     def __init__(
-        self, *, text: FieldNames = None, tokens: FieldNames = None, category: FieldNames = None,
-        number: FieldNames = None, image: FieldNames = None, hash_bits: int | None = None,
-        max_classes: int = ReadOptions.max_classes, event_model: str = ScoringOptions.event_model,
-        alpha: float = ScoringOptions.alpha, weighting: str = ScoringOptions.weighting,
-    ) -> None:  # fmt: skip
+        self,
+        *,
+        text: FieldNames = None,
+        tokens: FieldNames = None,
+        category: FieldNames = None,
+        number: FieldNames = None,
+        image: FieldNames = None,
+        hash_bits: int | None = None,
+        max_classes: int = ReadOptions.max_classes,
+        event_model: str = ScoringOptions.event_model,
+        alpha: float = ScoringOptions.alpha,
+        weighting: str = ScoringOptions.weighting,
+    ) -> None:
         self.text, self.tokens, self.image = text, tokens, image
         self.category, self.number = category, number
         self.hash_bits, self.max_classes = hash_bits, max_classes
         self.event_model, self.alpha, self.weighting = event_model, alpha, weighting
 
     def fit(self, X: Any, y: Any) -> Self:
-        for fitted in ("model_", "classes_", "n_features_in_"):
+        for fitted in ("model_", "classes_", "n_features_in_", "feature_names_in_"):
             self.__dict__.pop(fitted, None)
         return self.partial_fit(X, y)
 
@@ -56,6 +64,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
         model.learn_many(self._records(X), y)
         self.model_: NaiveBayes = model
         self.classes_ = labels
+        if is_frame(X) and not hasattr(self, "feature_names_in_"):
+            self.feature_names_in_: Any = np.array(list(map(str, X.columns)), object)
         if getattr(X, "ndim", None) == 2:
             self.n_features_in_: int = X.shape[1]
         return self
@@ -90,6 +100,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
     def _records(self, X: Any) -> Any:
         if hasattr(X, "tocsr"):
             return self._tokens(X)
+        if is_frame(X) and hasattr(self, "model_"):
+            self._check_columns(set(map(str, X.columns)))
         if len(set(self._kinds.values())) > 1 and not is_frame(X):
             # The model holds its fields by kind, which is not the order of these columns.
             return (
@@ -97,6 +109,14 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
                 for row in X
             )
         return X
+
+    def _check_columns(self, columns: set[str]) -> None:
+        fields = self.model_._learner.state.schema.names
+        fitted = set(fields).intersection(getattr(self, "feature_names_in_", fields))
+        if missing := sorted(fitted - columns):
+            raise InputError(
+                f"X lacks columns that it was fitted on: {', '.join(map(repr, missing))}"
+            )
 
     def _tokens(self, X: Any) -> Any:
         """A sparse matrix holds counts, whose column numbers serve as tokens."""

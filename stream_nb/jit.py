@@ -11,11 +11,13 @@ import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
+import platformdirs
 from numba.core import caching
+from numba.core.compiler_lock import global_compiler_lock
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
@@ -29,9 +31,14 @@ Floats = NDArray[np.float64]
 unsigned = cast(Callable[[int], int], np.uint64)
 signed = cast(Callable[[int], int], np.int64)
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 log = logging.getLogger(__name__)
+
+# A child that was forked while another thread compiled would wait for that thread for ever.
+os.register_at_fork(
+    before=global_compiler_lock.acquire,
+    after_in_parent=global_compiler_lock.release,
+    after_in_child=global_compiler_lock.release,
+)
 
 
 def kernel[Function: Callable[..., Any]](function: Function) -> Function:
@@ -60,10 +67,9 @@ def _cache_folder() -> Path:
     sources = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
     for path in sorted(Path(__file__).parent.rglob("*.py")):
         source = path.read_bytes()
-        if b"stream_nb.jit" in source or path.stem in ("limits", "problems"):
+        if b"stream_nb.jit" in source or path.stem == "limits":
             sources.update(source)
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    root = os.environ.get("STREAM_NB_CACHE") or Path(home, "stream-nb")
+    root = os.environ.get("STREAM_NB_CACHE") or platformdirs.user_cache_path("stream-nb")
     return Path(root, "kernels", sources.hexdigest()[:16])
 
 

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,8 +14,12 @@ KINDS = ("text", "tokens", "image", "category", "number")
 EVENT_MODELS = ("multinomial", "bernoulli", "binary", "complement", "mixed")
 FORMATS = ("json", "msgpack", "text")
 WEIGHT, WAS = "_weight", "_was"
-ANSWER_FIELDS = {"label", "probability", "reason", "partition", "offset", "model", "top",
-                 "explanation"}  # fmt: skip
+PREDICTION_FIELDS = {"label", "probability", "reason", "top", "explanation"}
+PREDICTION_FIELDS |= {"partition", "offset", "model"}
+
+# What new models are made with. Any change to the features of an input needs a new version.
+FEATURISER_VERSION = 1
+UNICODE_VERSION = "16.0.0"
 
 
 class Field(NamedTuple):
@@ -29,6 +33,8 @@ class Schema:
 
     fields: tuple[Field, ...] = (Field("text", "text"),)
     hash_bits: int | None = None
+    featuriser: int = FEATURISER_VERSION
+    unicode: str = UNICODE_VERSION
 
     @classmethod
     def of(cls, hash_bits: int | None = None, **kinds: str | Iterable[str]) -> Schema:
@@ -70,7 +76,17 @@ class Schema:
         return tuple(field.name for field in self.fields if field.kind == kind)
 
     def matches(self, other: Schema) -> bool:
-        return (self.canonical, self.hash_bits) == (other.canonical, other.hash_bits)
+        """Whether the two give every record the same features."""
+        return self._essentials == other._essentials
+
+    @property
+    def _essentials(self) -> object:
+        reads_unicode = self.featuriser > 1 or bool(self.named("text"))
+        return self.canonical, self.hash_bits, self.featuriser, reads_unicode and self.unicode
+
+    def upgraded(self) -> Schema:
+        """The same fields, with the features that a new model gets."""
+        return Schema(self.fields, self.hash_bits)
 
     def __str__(self) -> str:
         options = [f"--{field.kind} {field.name}" for field in self.fields]
@@ -108,9 +124,10 @@ class Overrides:
 
     def schema(self, stored: Schema | None = None) -> Schema:
         stored = stored or Schema()
-        return Schema(self.fields or stored.fields, self.hash_bits or stored.hash_bits)
+        hash_bits = self.hash_bits or stored.hash_bits
+        return replace(stored, fields=self.fields or stored.fields, hash_bits=hash_bits)
 
-    def rules(self, stored: ReadOptions | None = None) -> ReadOptions:
+    def read_options(self, stored: ReadOptions | None = None) -> ReadOptions:
         stored = stored or ReadOptions()
         return ReadOptions(
             self.label or stored.label,
@@ -118,6 +135,10 @@ class Overrides:
             tuple(sorted(set(self.classes))) if self.classes else stored.classes,
             stored.max_classes if self.max_classes is None else self.max_classes,
         )
+
+    def apply(self, stored: tuple[Schema, ReadOptions] | None) -> tuple[Schema, ReadOptions]:
+        schema, options = stored or (None, None)
+        return self.schema(schema), self.read_options(options)
 
     def check_against(self, stored: Schema) -> None:
         if not self.schema(stored).matches(stored):
@@ -187,7 +208,7 @@ class PredictionOptions:
             raise UsageError(f"top must be 0 or more, not {self.top}")
         if not 0 <= self.min_probability <= 1:
             raise UsageError(f"min probability must be from 0 to 1, not {self.min_probability}")
-        for name in ANSWER_FIELDS.intersection(self.keep):
+        for name in PREDICTION_FIELDS.intersection(self.keep):
             raise UsageError(f"cannot keep {name!r}: predictions have a field of that name")
 
 

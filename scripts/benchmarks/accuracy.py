@@ -16,9 +16,10 @@ from sklearn.svm import LinearSVC
 
 from scripts.benchmarks import datasets
 from scripts.benchmarks.datasets import DataSet
-from stream_nb.evaluation import Batches, Experiment, Metrics, evaluate
-from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.values import ByteStrings
+from stream_nb.byte_strings import ByteStrings
+from stream_nb.formats.decoder import RecordDecoder
+from stream_nb.jobs.evaluate import Experiment, Rereadable, evaluate
+from stream_nb.jobs.metrics import Metrics
 from stream_nb.settings import ReadOptions, Schema, ScoringOptions
 from stream_nb.sources.rows import Rows, chunked
 
@@ -26,7 +27,7 @@ from stream_nb.sources.rows import Rows, chunked
 PUBLISHED = {"mr": (77.9, 79.0), "cr": (79.8, 80.0), "subj": (92.6, 93.6)}
 
 
-def batches(records: Sequence[Mapping[str, object]]) -> Batches:
+def batches(records: Sequence[Mapping[str, object]]) -> Rereadable:
     rows = Rows(msgspec.json.Encoder().encode_lines(records), "record ", range(len(records)))
     return lambda: chunked(rows)
 
@@ -39,7 +40,7 @@ def measure(data: DataSet, scoring: ScoringOptions = ScoringOptions()) -> Metric
 def linear_svm(data: DataSet) -> float:
     """LinearSVC on stream-nb's own features, with the better of two settings on the test part."""
     values = ByteStrings.of([msgspec.json.encode(record) for record in data.train + data.test])
-    examples = LabeledReader(data.schema, ReadOptions())(values).examples
+    examples = RecordDecoder(data.schema, ReadOptions())(values).examples
     (starts, keys, counts), numbers, _ = examples.features
     columns = np.unique(keys, return_inverse=True)[1]
     matrix = csr_matrix((counts.astype(float), columns, starts))

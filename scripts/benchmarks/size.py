@@ -4,27 +4,24 @@ import itertools
 import threading
 import time
 
+import msgspec
 import psutil
 
 from scripts.benchmarks.bench import new_words, seconds_of, show
 from stream_nb import NaiveBayes
-from stream_nb.features.cells import Columns
-from stream_nb.model.model import Model
-from stream_nb.records.labeled import LabeledReader
-from stream_nb.service.counting import Ledger
-from stream_nb.settings import ReadOptions, Schema, ScoringOptions
-from stream_nb.snapshot import Origin, SnapshotFile, load
+from stream_nb.byte_strings import ByteStrings
+from stream_nb.settings import Schema
+from stream_nb.state import ModelState, SnapshotStore
+from tests.support.snapshots import load
 
 
 def snapshot(bench):
-    model, reader, words = Model(Schema()), LabeledReader(Schema(), ReadOptions()), new_words(0)
-    labels, path = [str(at % 10) for at in range(8_000)], bench.folder / "large.msgpack"
+    state, words, path = ModelState(Schema()), new_words(0), bench.folder / "large.msgpack"
+    model, decoder = state.model, state.decoder()
 
     def examples():
-        cells = Columns.of_strings(
-            [list(itertools.islice(words, 8_000)), labels, None, None], 8_000
-        )
-        return reader.from_cells(cells).examples
+        records = ({"text": next(words), "label": at % 10} for at in range(8_000))
+        return decoder(ByteStrings.of(list(map(msgspec.json.encode, records)))).examples
 
     first = examples()
     model.learn(first)
@@ -33,10 +30,8 @@ def snapshot(bench):
     while model.statistics.table.cells < bench.sized(10_000_000):
         model.learn(examples())
     cells, grown = model.statistics.table.cells, psutil.Process().memory_info().rss - before
-    with SnapshotFile(path) as file:
-        saving = threading.Thread(
-            target=lambda: file.save(Ledger(model, ReadOptions(), Origin()).snapshot())
-        )
+    with SnapshotStore(path).locked() as file:
+        saving = threading.Thread(target=lambda: file.save(state.snapshot()))
         times = [time.perf_counter()]
         saving.start()
         while saving.is_alive():
@@ -48,7 +43,7 @@ def snapshot(bench):
         f"save {cells:,} cells",
         f"{times[-1] - times[0]:.2f} s; longest pause in scoring {pause * 1000:.0f} ms",
     )
-    show("load", f"{seconds_of(lambda: load(path).model(ScoringOptions())):.2f} s")
+    show("load", f"{seconds_of(lambda: ModelState.of(load(path)).model):.2f} s")
     show(
         "bytes for each cell",
         f"{grown / cells:.0f} in memory, {path.stat().st_size / cells:.0f} on disk",
@@ -62,5 +57,5 @@ def hash_bits(bench):
         model.learn_many(texts, labels)
         model.save(path)
         right = sum(a == b for a, b in zip(model.predict_many(asked), truth, strict=True))
-        cells = len(load(path).contents.counts.keys)
+        cells = len(load(path).statistics.counts.keys)
         show(f"--hash-bits {bits}", f"accuracy {100 * right / len(truth):.1f}, {cells:,} cells")

@@ -1,8 +1,9 @@
-"""The Python class."""
+"""The Python class. Pickles name this module, so it cannot move."""
 
 import os
-import threading
-from collections.abc import Iterable
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -10,21 +11,28 @@ from typing import Any, Self
 
 import numpy as np
 
-from stream_nb.classifier import saving
-from stream_nb.classifier.labels import class_names
+from stream_nb.classifier import labels
+from stream_nb.classifier.containers import ColumnPicker, is_stored
+from stream_nb.classifier.labels import LabeledScores
 from stream_nb.classifier.learner import Learner
-from stream_nb.classifier.predictor import Predictor, explained
-from stream_nb.classifier.river import RiverClassifier
-from stream_nb.errors import UsageError
+from stream_nb.errors import SnapshotError
+from stream_nb.formats.batch import RecordBatch
+from stream_nb.formats.columns import Columns
+from stream_nb.formats.predictions import Predictions, Predictor
+from stream_nb.formats.python import PythonFormat, bad_record
 from stream_nb.jit import Floats
-from stream_nb.model.model import ABSTENTIONS, Model, Scores
+from stream_nb.model.model import ABSTENTIONS, Scores
+from stream_nb.overlap import consume_behind
 from stream_nb.settings import KINDS, PredictionOptions, ReadOptions, Schema, ScoringOptions
-from stream_nb.snapshot import Origin, Snapshot, layout, load
+from stream_nb.state import ModelState, Snapshot, SnapshotStore, snapshot
 
-FieldNames = str | Iterable[str] | None
+type FieldNames = str | Iterable[str] | None
+
+_REFIT_GROWTH = 0.1  # how far the model may grow between fits of its weights, while calls are small
+_LARGE = 1000  # records in a call that is worth a fit of its own
 
 
-class NaiveBayes(RiverClassifier):
+class NaiveBayes:
     """A classifier that learns a record or a batch at a time. Its options are the command's.
 
     >>> model = NaiveBayes()
@@ -33,184 +41,236 @@ class NaiveBayes(RiverClassifier):
     ['food', None]
     """
 
-    _origin: Origin
-    _learner: Learner
-    _predictor: Predictor
-    _lock: threading.RLock
+    _supervised = _multiclass = True  # what River asks of a classifier
 
     def __init__(
-        self, *, label: str = ReadOptions.label, hash_bits: int | None = None,
-        classes: str | Iterable[Any] | None = None, max_classes: int = ReadOptions.max_classes,
-        event_model: str = ScoringOptions.event_model, alpha: float = ScoringOptions.alpha,
-        weighting: str = ScoringOptions.weighting, top: int = 0, min_probability: float = 0.0,
+        self,
+        *,
+        label: str = ReadOptions.label,
+        hash_bits: int | None = None,
+        classes: str | Iterable[Any] | None = None,
+        max_classes: int = ReadOptions.max_classes,
+        event_model: str = ScoringOptions.event_model,
+        alpha: float = ScoringOptions.alpha,
+        weighting: str = ScoringOptions.weighting,
+        top: int = 0,
+        min_probability: float = 0.0,
         **fields: FieldNames,
-    ) -> None:  # fmt: skip
+    ) -> None:
         """`fields` are text, tokens, category, number and image, in the order of a table's row."""
         if unknown := fields.keys() - KINDS:
             raise TypeError(f"NaiveBayes has no option {min(unknown)!r}")
         kinds = {kind: names for kind, names in fields.items() if names is not None}
-        allowed = None if classes is None else class_names(classes, label)
-        self._start(
-            Model(Schema.of(hash_bits, **kinds), ScoringOptions(event_model, float(alpha), weighting)),
+        allowed = None if classes is None else labels.class_names(classes, label)
+        state = ModelState(
+            Schema.of(hash_bits, **kinds),
             ReadOptions(label, classes=allowed, max_classes=int(max_classes)),
-            Origin(), PredictionOptions(int(top), float(min_probability)), {},
-        )  # fmt: skip
+            ScoringOptions(event_model, float(alpha), weighting),
+        )
+        self._start(state, PredictionOptions(int(top), float(min_probability)), {})
 
     @classmethod
     def load(
-        cls, path: str | os.PathLike[str], *, event_model: str | None = None,
-        alpha: float | None = None, weighting: str | None = None, top: int | None = None,
-        min_probability: float | None = None, max_classes: int | None = None,
-    ) -> Self:  # fmt: skip
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        event_model: str | None = None,
+        alpha: float | None = None,
+        weighting: str | None = None,
+        top: int | None = None,
+        min_probability: float | None = None,
+        max_classes: int | None = None,
+    ) -> Self:
         """Open a snapshot from Python or the command. Options not given stay as saved."""
-        snapshot, model = load(Path(path)), cls.__new__(cls)
-        scoring, answering, labels = saving.read_extras(snapshot)
-        scoring = _changed(scoring, event_model=event_model, alpha=alpha, weighting=weighting)
-        model._start(
-            snapshot.model(scoring), _changed(snapshot.rules, max_classes=max_classes),
-            snapshot.origin, _changed(answering, top=top, min_probability=min_probability), labels,
-        )  # fmt: skip
+        stored, model = SnapshotStore(Path(path)).load(), cls.__new__(cls)
+        saved = stored.python
+        scoring = _changed(saved.scoring, event_model=event_model, alpha=alpha, weighting=weighting)
+        state = ModelState.of(stored, scoring)
+        state.options = _changed(state.options, max_classes=max_classes)
+        options = _changed(saved.answering, top=top, min_probability=min_probability)
+        model._start(state, options, labels.from_types(saved.labels))
         return model
 
     def learn_one(self, x: Any, y: Any = None) -> None:
         """Learn a record. With no `y`, its label field gives the label."""
-        with self._lock:
+        with self._learner.call_lock:
             self._learner.one(x, y)
-            self._taught = True
 
     def learn_many(self, xs: Iterable[Any], ys: Iterable[Any] | None = None) -> None:
-        """Learn all the records, or raise InputError and learn none."""
-        with self._lock:
-            records = self._learner.many(xs, ys)
-            self._taught |= records > 0
-            self._predictor.note(records)
+        """Learn all the records, or raise and learn none."""
+        with self._learner.call_lock:
+            if self._learner.many(xs, ys) >= _LARGE:
+                self._refit_growth = 0.0
 
     def predict_one(self, x: Any) -> Any:
         """The likeliest label, or None; `explain` then gives the reason."""
-        with self._lock:
-            scores = self._predictor.one(self._model, x).scores
-        if (best := scores.best.item()) < 0:
-            return None
-        return self._learner.labels.get(scores.classes[best], scores.classes[best])
+        scores, taught = self._predict_one(x).scores, self._learner.labels
+        if taught.any_equal:
+            return self._labeled(scores).best()[0]
+        return None if (best := scores.best.item()) < 0 else taught[scores.classes[best]]
 
     def predict_many(self, xs: Iterable[Any]) -> list[Any]:
-        with self._lock:
-            return list(chain.from_iterable(self._predictor.many(self._model, xs, self._best)))
+        return list(chain.from_iterable(self._predict_many(xs, LabeledScores.best)))
 
     def predict_proba_one(self, x: Any) -> dict[Any, float]:
         """Each label's probability; empty if the model is untrained or knows nothing in `x`."""
-        with self._lock:
-            return self._chances(self._predictor.one(self._model, x).scores)[0]
+        return self._as_dicts(self._labeled(self._predict_one(x).scores))[0]
 
     def predict_proba_many(self, xs: Iterable[Any]) -> list[dict[Any, float]]:
-        with self._lock:
-            return list(chain.from_iterable(self._predictor.many(self._model, xs, self._chances)))
+        return list(chain.from_iterable(self._predict_many(xs, self._as_dicts)))
 
     def probabilities(self, xs: Iterable[Any]) -> Floats:
         """A [record, class] array in the order of `classes`. It never abstains."""
-        with self._lock:
-            parts = self._predictor.many(self._model, xs, lambda scores: scores.probabilities)
-            return np.concatenate(parts) if parts else np.empty((0, len(self.classes)))
+        parts = self._predict_many(xs, lambda part: part.scores.probabilities)
+        return np.concatenate(parts) if parts else np.empty((0, len(self.classes)))
 
     def explain(self, x: Any) -> dict[str, Any]:
         """The features that decided, or the reason for an abstention."""
-        with self._lock:
-            scored = self._predictor.one(self._model, x, explain=True)
-            return explained(scored, self._learner.labels)
+        _, scores, (why,) = self._predict_one(x, explain=True)
+        if why is None:
+            return {"label": None, "reason": ABSTENTIONS[scores.best.item()]}
+        label, against, taught = why["label"], why["against"], self._learner.labels
+        return {
+            **why,
+            "label": taught[label],
+            "against": against and taught[against],
+            "probability": float(scores.probabilities[0, scores.best.item()]),
+        }
 
     def reweigh(self) -> None:
         """Fit the weights to the counts as they are now, as `save` and large calls do."""
-        with self._lock:
-            self._model.fit_weights()
+        self._read(lambda state: state.model.fit_weights())
 
     def merge(self, other: NaiveBayes) -> Self:
         """Add another model's counts to this one, which is returned."""
-        theirs = other._snapshot()
-        with self._lock:
-            origin, model = self._origin.merged(theirs.origin), self._model
-            self._check_room({*model.statistics.classes, *theirs.contents.classes}, theirs)
-            model.merge(theirs.contents)
-            self._origin = origin
-            self._learner.labels = other._learner.labels | self._learner.labels
-            self._predictor.note()
+        theirs, learner = other._snapshot(fit_weights=False), self._learner
+        with learner.call_lock, learner.atomically():
+            learner.flush().merge(theirs)
+            learner.labels.add(other._learner.labels.by_name)
+            self._refit_growth = 0.0
         return self
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a snapshot. `force` lets it replace a service's snapshot that knows more."""
-        with self._lock:
-            self.reweigh()
-            snapshot = self._snapshot()
-        saving.save(snapshot, Path(path), force)
+        new = self._snapshot(fit_weights=True)
+        with SnapshotStore(Path(path)).locked() as store:
+            old = store.load_if_present()
+            if old and not force and (loss := new.coverage.lacks(old.coverage, owns_files=True)):
+                raise SnapshotError(
+                    f"{store} was kept, because {loss}: save elsewhere, or give force=True"
+                )
+            store.save(new)
 
     def digest(self) -> str:
         """A fingerprint of the counts: equal for the same records, however they arrived."""
-        with self._lock:
-            return self._model.digest()
+        return self._read(lambda state: state.model.digest())
 
     @property
     def classes(self) -> dict[Any, int]:
         """Each label that can be predicted, and its number of records."""
-        with self._lock:
-            sizes = self._model.class_sizes()
-            return dict(zip(self._as_taught(sizes), sizes.values(), strict=True))
+        sizes: Counter[Any] = Counter()
+        for name, size in self._read(lambda state: state.model.class_sizes()).items():
+            sizes[self._learner.labels[name]] += size
+        return dict(sizes)
 
     @property
     def records(self) -> int:
-        with self._lock:
-            return self._model.records
+        return self._read(lambda state: state.records)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """River's metrics test `isinstance(model, Classifier)`, which reads this first.
+
+        Registering here works whether River is imported before or after the model is made.
+        """
+        if classifier := getattr(sys.modules.get("river.base"), "Classifier", None):
+            classifier.register(NaiveBayes)
+        return type(self)
 
     def __repr__(self) -> str:
-        schema = self._learner.model.schema
+        schema = self._learner.state.schema
         kinds = dict.fromkeys(field.kind for field in schema.fields)
         fields = [f"{kind}={list(schema.named(kind))}" for kind in kinds]
         return f"{type(self).__name__}({', '.join(fields)})"
 
     def __getstate__(self) -> tuple[bytes, dict[str, Any]]:
-        return b"".join(layout.encode(self._snapshot())), self._learner.labels
+        return b"".join(
+            snapshot.encode(self._snapshot(fit_weights=False))
+        ), self._learner.labels.by_name
 
-    def __setstate__(self, state: tuple[bytes, dict[str, Any]]) -> None:
-        snapshot = layout.decode(state[0])
-        scoring, answering, _ = saving.read_extras(snapshot)
-        self._start(snapshot.model(scoring), snapshot.rules, snapshot.origin, answering, state[1])
+    def __setstate__(self, pickled: tuple[bytes, dict[str, Any]]) -> None:
+        stored = snapshot.decode(pickled[0])
+        state = ModelState.of(stored, stored.python.scoring)
+        self._start(state, stored.python.answering, dict(pickled[1]))
 
-    def _start(
-        self, model: Model, rules: ReadOptions, origin: Origin, answering: PredictionOptions,
-        labels: dict[str, Any],
-    ) -> None:  # fmt: skip
-        self._rules, self._origin, self._taught = rules, origin, False
-        self._learner = Learner(model, rules, dict(labels))
-        self._predictor = Predictor(model.schema, answering)
-        self._lock = threading.RLock()
+    def _start(self, state: ModelState, options: PredictionOptions, taught: dict[str, Any]) -> None:
+        self._learner, self._predictor = Learner(state, taught), Predictor(state.schema, options)
+        self._picker = ColumnPicker(state.schema, state.schema.names)
+        self._format = PythonFormat(state.schema, self._predictor.decoder.names)
+        self._refit_growth = 0.0
 
-    @property
-    def _model(self) -> Model:
-        self._learner.flush()
-        return self._learner.model
+    def _read[Result](self, read: Callable[[ModelState], Result]) -> Result:
+        with self._learner.call_lock, self._learner.state_lock:
+            return read(self._learner.flush())
 
-    def _snapshot(self) -> Snapshot:
-        with self._lock:
-            model = self._model
-            origin = replace(self._origin, files=self._origin.files or self._taught)
-            extras = saving.extras(model.scoring, self._predictor.answering, self._learner.labels)
-            return Snapshot(model.export(), self._rules, origin, model.weights, extras)
+    def _snapshot(self, fit_weights: bool) -> Snapshot:
+        def with_options(state: ModelState) -> Snapshot:
+            saved = state.model.scoring, self._predictor.options
+            state.python = snapshot.PythonOptions(
+                *saved, labels.types_of(self._learner.labels.by_name)
+            )
+            return state.snapshot(fit_weights)
 
-    def _check_room(self, together: set[str], theirs: Snapshot) -> None:
-        allowed, most = self._rules.classes, self._rules.max_classes
-        if allowed and (others := set(theirs.contents.classes).difference(allowed)):
-            raise UsageError(f"cannot merge: {min(others)!r} is not one of this model's classes")
-        if len(together) > most:
-            raise UsageError(f"cannot merge: {len(together)} classes are past max_classes={most}")
+        return self._read(with_options)
 
-    def _as_taught(self, names: Iterable[str]) -> list[Any]:
-        return [self._learner.labels.get(name, name) for name in names]
+    def _predict_one(self, x: Any, explain: bool = False) -> Predictions:
+        [(_, columns)] = self._format.parse(self._picker.some([x]))
+        with self._learner.call_lock, self._learner.state_lock:
+            batch = self._decode(columns, 0, explain)
+            return self._predictor.predict(self._fitted().model, batch)
 
-    def _best(self, scores: Scores) -> list[Any]:
-        # Abstentions are negative, and so pick from the end.
-        choices = [*self._as_taught(scores.classes), *[None] * len(ABSTENTIONS)]
-        return np.fromiter(choices, object)[scores.best].tolist()  # type: ignore[no-any-return]
+    def _predict_many[Part](self, xs: Any, convert: Callable[[LabeledScores], Part]) -> list[Part]:
+        parts: list[Part] = []
 
-    def _chances(self, scores: Scores) -> list[dict[Any, float]]:
-        return self._predictor.chances(scores, self._as_taught(scores.classes))
+        def batches() -> Iterator[RecordBatch]:
+            for lists in self._picker.many(xs):
+                if not (lists.first and is_stored(xs)):  # only a generator can change the model
+                    model = self._fitted(lists.records >= min(_LARGE, self._picker.size)).model
+                for run, columns in self._format.parse(lists):
+                    for rows in model.batches(len(columns.errors)):
+                        yield self._decode(columns.take(rows), run.start + rows.start)
+
+        def score(batch: RecordBatch) -> None:
+            with self._learner.state_lock:
+                scores = self._predictor.predict(self._learner.state.model, batch).scores
+            parts.append(convert(self._labeled(scores)))
+
+        with self._learner.call_lock:
+            if is_stored(xs):
+                consume_behind(batches(), score)
+            else:  # a generator may teach the model, so it must not run ahead of the scoring
+                for batch in batches():
+                    score(batch)
+        return parts
+
+    def _fitted(self, exactly: bool = False) -> ModelState:
+        with self._learner.state_lock:
+            state = self._learner.flush()
+            state.model.fit_weights(0.0 if exactly else self._refit_growth)
+        self._refit_growth = _REFIT_GROWTH
+        return state
+
+    def _decode(self, columns: Columns, first: int, explain: bool = False) -> RecordBatch:
+        batch = self._predictor.decoder.from_columns(columns, explain)
+        if (row := batch.first_rejected()) is not None:
+            raise bad_record(first + row, self._predictor.decoder.message(batch.errors[row]))
+        return batch
+
+    def _labeled(self, scores: Scores) -> LabeledScores:
+        return self._learner.labels.apply(scores, self._predictor.options.min_probability)
+
+    def _as_dicts(self, scores: LabeledScores) -> list[dict[Any, float]]:
+        return scores.as_dicts(self._predictor.options.top)
 
 
 def _changed(settings: Any, **options: Any) -> Any:

@@ -1,47 +1,24 @@
-"""The `stream-nb` command. Commands import what they need when they run, so help is quick."""
+"""The `stream-nb` command. Commands import their jobs when they run, so that help is quick."""
 
-import difflib
-import importlib
 import io
 import os
 import sys
+from typing import override
 
 import click
 
 from stream_nb.cli import terminal
+from stream_nb.cli.kafka_commands import broker, demo, replay, run, send, tail
+from stream_nb.cli.offline_commands import evaluate, inspect, merge, predict, train
 from stream_nb.errors import StreamNBError, UsageError
-
-_MODULES = {
-    "demo": "demo", "broker": "broker", "send": "topics", "run": "run", "tail": "topics",
-    "replay": "replay", "train": "offline", "predict": "predict", "evaluate": "evaluate",
-    "merge": "offline", "inspect": "inspect",
-}  # fmt: skip
 
 
 class _Commands(click.Group):
+    @override
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return list(self.commands)
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
-            return None
-        command: click.Command = getattr(
-            importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}"), cmd_name
-        )
-        for parameter in command.params:
-            if isinstance(parameter, click.Option):
-                parameter.envvar = "STREAM_NB_" + parameter.opts[0][2:].upper().replace("-", "_")
-        return command
-
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        # Click suggests only commands that are already loaded, and none of these is.
-        if args[0] not in _MODULES and not ctx.resilient_parsing:
-            for meant in difflib.get_close_matches(args[0], _MODULES, n=1):
-                ctx.fail(f"No such command {args[0]!r}. Did you mean {meant!r}?")
-        return super().resolve_command(ctx, args)
-
+    @override
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
@@ -69,6 +46,13 @@ def cli() -> None:
     Shell completion (or zsh_source, fish_source):
       eval "$(_STREAM_NB_COMPLETE=bash_source stream-nb)"
     """
+
+
+for command in demo, broker, send, run, tail, replay, train, predict, evaluate, merge, inspect:
+    cli.add_command(command)
+    for option in command.params:
+        if isinstance(option, click.Option):
+            option.envvar = "STREAM_NB_" + option.opts[0][2:].upper().replace("-", "_")
 
 
 def main() -> None:

@@ -1,149 +1,111 @@
-"""The `demo` command: the whole job, on a Kafka of its own. Its word list is model-labelled."""
+"""The demo: the whole job, on a Kafka of its own. Its word list is model-labelled."""
 
-import signal
-import sys
+import json
+import random
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
+import numpy as np
 
 from stream_nb import limits
-from stream_nb.cli import options, run, terminal, unused
-from stream_nb.cli.options import ParsedOptions
+from stream_nb.byte_strings import ByteStrings
+from stream_nb.cli import terminal
+from stream_nb.cli.output import PredictionPrinter
 from stream_nb.errors import StreamNBError
+from stream_nb.jobs import tail
+from stream_nb.jobs.inputs import Inputs, labeled_batches
+from stream_nb.jobs.replay import Replay
+from stream_nb.jobs.send import Sender
+from stream_nb.kafka.cluster import Cluster
+from stream_nb.kafka.topics import LABELED, Topics
+from stream_nb.localkafka import LocalKafka
+from stream_nb.service.loop import ServiceSettings
+from stream_nb.service.service import Service
+from stream_nb.settings import TopicNames
+from stream_nb.state import SnapshotStore
 
-if TYPE_CHECKING:
-    from stream_nb.records.values import ByteStrings
-    from stream_nb.service.loop import Settings
-
-_WORDS = Path(__file__).with_name("demo-words.tsv")
-_NEVER_LEARNED = (
-    "红烧排骨", "分布式数据库", "心肌炎", "黑熊", "银行利率",
-    "noodle soup", "database server", "lung disease", "arctic fox", "bond market", "ภาษา",
-)  # fmt: skip
+_NEW_WORDS = ["红烧排骨", "分布式数据库", "心肌炎", "黑熊", "银行利率", "noodle soup"]
+_NEW_WORDS += ["database server", "lung disease", "arctic fox", "bond market", "ภาษา"]
 _ASKED = 10
 _CIRCULATING = 20_000
 
 
-@click.command()
-@click.argument("sources", nargs=-1, type=click.Path())
-@run.http
-@run.http_token
-@options.fields
-@options.learning
-@options.reading
-def demo(sources: tuple[str, ...], http: str | None, http_token: str | None, **shared: Any) -> None:
-    """See it all work on a local Kafka.
-
-    It streams labeled words, shows predictions, restarts from the snapshot, replays the topic
-    and compares digests. With --http it then keeps a stream running until stopped.
-
-    \b
-    Examples:
-      stream-nb demo
-      stream-nb demo --http 8080
-      stream-nb demo lists/*.txt --columns text,count --label-from file
-    """
-    from stream_nb.cli import inputs
-    from stream_nb.kafka.cluster import Cluster
-    from stream_nb.localkafka import LocalKafka
-    from stream_nb.records import strict
-    from stream_nb.service.loop import Settings
-    from stream_nb.settings import Overrides, TopicNames
-
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, and so cleans up
-    given, names = ParsedOptions(shared), sources or (str(_WORDS),)
-    unused.warn_for_sources(names)
-    if not http:
-        unused.warn("without --http", "http_token")
-    schema, rules = inputs.settle(given.choices, None, sources)
-    rows = inputs.read(names, given.reading(schema, rules), "reading")
-    chunks = [values for _, values, _ in strict.examples(rows, schema, rules)]
-    if not chunks:
-        raise inputs.nothing_in(names)
-    choices = Overrides(
-        schema.fields, schema.hash_bits, rules.label, None, rules.classes, rules.max_classes
-    )
-    taught, asked = _set_aside(chunks, choices.schema().named("text"), rules.label, bool(sources))
+def run_demo(
+    inputs: Inputs, hold_out: bool, serve: Callable[[ServiceSettings, threading.Event], None] | None
+) -> None:
+    """It asks about records that are held out, or else new words. `serve` then keeps it going."""
+    schema, options = inputs.configuration()
+    checked = labeled_batches(inputs.read(schema, options, "reading"), schema, options)
+    if not (taught := [ByteStrings.of_lines(rows.jsonl) for rows, _ in checked]):
+        raise inputs.empty_error()
+    asked: list[dict[str, object]] = [{"text": word} for word in _NEW_WORDS]
+    if hold_out:
+        taught, asked = _hold_out(taught, options.label)
+        asked += [{name: _NEW_WORDS[-1]} for name in schema.named("text")[:1]]
     _say("Starting Apache Kafka on loopback")
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stream-nb-")))
-        kafka = stack.enter_context(LocalKafka(folder / "kafka"))
-        settings = Settings(
-            Cluster(kafka.bootstrap), TopicNames.of("demo"), folder / "demo.msgpack", choices,
-            until_idle=True,
-        )  # fmt: skip
-        _tour(settings, taught, asked)
-        if http:
+    with (
+        tempfile.TemporaryDirectory(prefix="stream-nb-") as folder,
+        LocalKafka(Path(folder, "kafka")) as kafka,
+    ):
+        store = SnapshotStore(Path(folder, "demo.msgpack"))
+        overrides = replace(inputs.overrides, fields=schema.fields)
+        settings = ServiceSettings(
+            Cluster(kafka.bootstrap), TopicNames.of("demo"), store, overrides
+        )
+        _tour(settings, taught, ByteStrings.of([json.dumps(each).encode() for each in asked]))
+        if serve:
             _say("Keeping a stream of the same records running; Ctrl-C ends it")
             stop = terminal.stop_signal()
-            feeder = threading.Thread(target=_circulate, args=(settings, taught, stop), daemon=True)
-            feeder.start()
+            producer = threading.Thread(
+                target=_circulate, args=(settings, taught, stop), daemon=True
+            )
+            producer.start()
             try:
-                run.serve(replace(settings, until_idle=False), stop, http, http_token)
+                serve(settings, stop)
             finally:
                 stop.set()
-                feeder.join(5)
+                producer.join(5)
 
 
-def _set_aside(
-    chunks: list[ByteStrings], texts: tuple[str, ...], label: str, own: bool
-) -> tuple[list[ByteStrings], ByteStrings]:
-    """What to teach and what to ask. From a user's own sources, a few records are kept back."""
-    import json
-
-    import numpy as np
-
-    from stream_nb.records.values import ByteStrings
-
-    records: list[dict[str, object]] = [{"text": word} for word in _NEVER_LEARNED]
-    if own:
-        total, first, records, kept = sum(each.records for each in chunks), 0, [], []
-        picks = np.linspace(0, total, min(_ASKED, total // 5) + 2, dtype=int)[1:-1]
-        for values in chunks:
-            picked = np.isin(np.arange(first, first + values.records), picks)
-            records += map(json.loads, values.take(picked).tolist())
-            kept.append(values.take(~picked))
-            first += values.records
-        for record in records:
-            record.pop(label, None)
-        chunks, records = kept, records + [{name: _NEVER_LEARNED[-1]} for name in texts[:1]]
-    return chunks, ByteStrings.of([json.dumps(record).encode() for record in records])
+def _hold_out(
+    chunks: list[ByteStrings], label: str
+) -> tuple[list[ByteStrings], list[dict[str, object]]]:
+    """All but a few records, and those few without their labels."""
+    total, first, kept = sum(each.size for each in chunks), 0, []
+    asked: list[dict[str, object]] = []
+    picks = np.linspace(0, total, min(_ASKED, total // 5) + 2, dtype=int)[1:-1]
+    for values in chunks:
+        picked = np.isin(np.arange(first, first + values.size), picks)
+        asked += map(json.loads, values.take(picked).tolist())
+        kept.append(values.take(~picked))
+        first += values.size
+    return kept, [{key: value for key, value in each.items() if key != label} for each in asked]
 
 
-def _tour(settings: Settings, taught: list[ByteStrings], asked: ByteStrings) -> None:
-    from stream_nb.cli import tables
-    from stream_nb.cli.replay import watch
-    from stream_nb.service import tailing
-    from stream_nb.service.rebuild import Rebuild
-    from stream_nb.service.replay import Workers
-    from stream_nb.snapshot import load
+def _tour(settings: ServiceSettings, taught: list[ByteStrings], asked: ByteStrings) -> None:
+    def send_and_run(topic: str, chunks: list[ByteStrings]) -> str:
+        _send(settings, topic, chunks)
+        with Service(replace(settings, until_idle=True)) as service:
+            service.run()
+        return settings.store.load().statistics.digest()
 
-    cluster, names, stop = settings.cluster, settings.names, threading.Event()
-    _say(f"Sending {sum(each.records for each in taught):,} labeled records, and learning them")
-    _send(settings, names.labeled, iter(taught))
-    run.serve(settings, threading.Event())
-    streamed = load(settings.path).contents.digest()
+    cluster, names = settings.cluster, settings.names
+    _say(f"Sending {sum(each.size for each in taught):,} labeled records, and learning them")
+    digests = {"stream": send_and_run(names.labeled, taught)}
 
     _say("Restarting from the snapshot, and asking about records that it never learned")
-    _send(settings, names.unlabeled, iter([asked]))
-    run.serve(settings, threading.Event())
-    output = tables.Output(as_table=True)
-    for records in tailing.follow(cluster, names.predictions, False, True, True, stop):
-        output.write(tailing.as_lines(records.values))
+    digests["restart"] = send_and_run(names.unlabeled, [asked])
+    printer = PredictionPrinter(as_table=True)
+    for records in tail.follow(cluster, names.predictions, False, True, True, threading.Event()):
+        printer.write(tail.as_lines(records.values))
 
     _say("Replaying the topic from its start")
-    rebuilt = Rebuild(cluster, names.labeled, Workers(), watch).run(None, settings.choices)
-    digests = {
-        "stream": streamed,
-        "restart": load(settings.path).contents.digest(),
-        "replay": rebuilt.contents.digest(),
-    }
+    replay = Replay(cluster, names.labeled, settings.overrides, progress=terminal.progress)
+    digests["replay"] = replay.rebuild(None).model.digest()
     for name, digest in digests.items():
         click.echo(f"{name:<8} {digest}")
     if len(set(digests.values())) > 1:
@@ -151,12 +113,8 @@ def _tour(settings: Settings, taught: list[ByteStrings], asked: ByteStrings) -> 
     _say("The digests match")
 
 
-def _circulate(settings: Settings, taught: list[ByteStrings], stop: threading.Event) -> None:
+def _circulate(settings: ServiceSettings, taught: list[ByteStrings], stop: threading.Event) -> None:
     """Send a few records to both topics, ten times a second."""
-    import random
-
-    from stream_nb.records.values import ByteStrings
-
     each = max(_CIRCULATING // len(taught), 1)
     pool = [line for values in taught for line in random.choices(values.tolist(), k=each)]
 
@@ -169,10 +127,7 @@ def _circulate(settings: Settings, taught: list[ByteStrings], stop: threading.Ev
     _send(settings, settings.names.labeled, trickle(15))
 
 
-def _send(settings: Settings, name: str, chunks: Iterator[ByteStrings]) -> None:
-    from stream_nb.kafka.topics import LABELED, Topics
-    from stream_nb.service.sending import Sender
-
+def _send(settings: ServiceSettings, name: str, chunks: Iterable[ByteStrings]) -> None:
     # Whatever a source's records may weigh, this broker is ours to let them through.
     roomy = {"max.message.bytes": str(2 * limits.RECORD_BYTES)}
     with Topics(settings.cluster) as topics:

@@ -1,36 +1,35 @@
 """Options that several commands share, and the settings that they make."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 from click import option
+from click.core import ParameterSource
 
-from stream_nb.settings import (
-    EVENT_MODELS,
-    FORMATS,
-    KINDS,
-    Field,
-    Overrides,
-    PredictionOptions,
-    ReadOptions,
-    Schema,
-    ScoringOptions,
-    TopicNames,
-)  # fmt: skip
+from stream_nb import settings
+from stream_nb.cli import terminal
 
 if TYPE_CHECKING:
+    from stream_nb.jobs.inputs import Inputs
     from stream_nb.kafka.cluster import Cluster
-    from stream_nb.sources import SourceOptions
+    from stream_nb.state import SnapshotStore
 
-Command = TypeVar("Command", bound=Callable[..., Any])
+type Decorator = Callable[[Any], Any]
+
+SOURCE = click.Path(allow_dash=True)
 FILE = click.Path(dir_okay=False, path_type=Path)
+_SOURCE_NEEDED = {
+    "query": "a database URL",
+    "columns": "a table, plain lines or a query",
+    "encoding": "text",
+}
 
 
-def _group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
-    def decorate(command: Command) -> Command:
+def _group(*options: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
         for each in reversed(options):
             command = each(command)
         return command
@@ -38,24 +37,36 @@ def _group(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-def _field(kind: str, help: str) -> Callable[[Any], Any]:
+def _field(kind: str, help: str) -> Decorator:
     return option(f"--{kind}", multiple=True, metavar="FIELD", help=f"{help} Repeatable.")
 
 
-# fmt: off
 model = _group(
-    option("--name", default="stream-nb", show_default=True,
-           help="Prefix of the topics; name of the group and the snapshot."),
+    option(
+        "--name",
+        default="stream-nb",
+        show_default=True,
+        help="Prefix of the topics; name of the group and the snapshot.",
+    ),
     option("--model", type=FILE, help="The snapshot.  [default: NAME.msgpack]"),
 )
 cluster = _group(
     option("--bootstrap", metavar="HOST:PORT", help="Kafka's address.  [default: localhost:9092]"),
-    option("--kafka-config", type=click.Path(exists=True, dir_okay=False, path_type=Path),
-           help="A properties file with TLS and SASL settings."),
-    *(option(f"--{role}-topic", metavar="TOPIC", help=f"[default: NAME.{role}]")
-      for role in ("labeled", "unlabeled", "predictions", "rejected")),
+    option(
+        "--kafka-config",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="A properties file with TLS and SASL settings.",
+    ),
+    *(
+        option(f"--{role}-topic", metavar="TOPIC", help=f"[default: NAME.{role}]")
+        for role in ("labeled", "unlabeled", "predictions", "rejected")
+    ),
     option("--group", help="The consumer group of the scorers.  [default: NAME]"),
-    option("--format", type=click.Choice(FORMATS), help="Of records on topics.  [default: json]"),
+    option(
+        "--format",
+        type=click.Choice(settings.FORMATS),
+        help="Of records on topics.  [default: json]",
+    ),
 )
 fields = _group(
     _field("text", "Words or sentences; the default is one field, text."),
@@ -65,38 +76,61 @@ fields = _group(
     _field("image", "A PNG or JPEG image."),
     option("--label", metavar="FIELD", help="The field that holds the class.  [default: label]"),
 )
+max_classes = option("--max-classes", type=int, help="Halt at one more than this.  [default: 1000]")
 learning = _group(
     option("--classes", metavar="A,B", help="Reject other labels."),
-    option("--max-classes", type=int, help="Halt at one more than this.  [default: 1000]"),
-    option("--hash-bits", type=click.IntRange(8, 32),
-           help="Keep at most 2^N features in each family; fixed when a model is made."),
+    max_classes,
+    option(
+        "--hash-bits",
+        type=click.IntRange(8, 32),
+        help="Keep at most 2^N features in each family; fixed when a model is made.",
+    ),
 )
 scoring = _group(
-    option("--event-model", type=click.Choice(EVENT_MODELS), default="multinomial",
-           show_default=True, help="How counts become probabilities."),
+    option(
+        "--event-model",
+        type=click.Choice(settings.EVENT_MODELS),
+        default="multinomial",
+        show_default=True,
+        help="How counts become probabilities.",
+    ),
     option("--alpha", default=0.2, show_default=True, help="Additive smoothing; 1 is Laplace's."),
-    option("--weighting", type=click.Choice(["auto", "off"]), default="auto", show_default=True,
-           help="Fit a weight for each family of features; off is textbook Naive Bayes."),
+    option(
+        "--weighting",
+        type=click.Choice(["auto", "off"]),
+        default="auto",
+        show_default=True,
+        help="Fit a weight for each family of features; off is textbook Naive Bayes.",
+    ),
 )
-keeping = option("--keep", multiple=True, metavar="FIELD",
-                 help="Repeat this field in predictions. Repeatable.")
-answering = _group(
+keep = option(
+    "--keep", multiple=True, metavar="FIELD", help="Repeat this field in predictions. Repeatable."
+)
+prediction = _group(
     option("--top", default=0, metavar="K", help="Add the K likeliest classes."),
     option("--min-probability", default=0.0, metavar="P", help="Abstain below this."),
     option("--explain", is_flag=True, help="Add the features that decided."),
-    keeping,
+    keep,
 )
-reading = _group(
+source = _group(
     option("--columns", metavar="A,B", help="Names for the columns of a file with no header."),
-    option("--label-from", type=click.Choice(["file", "folder"]),
-           help="Take the label from the path."),
+    option(
+        "--label-from", type=click.Choice(["file", "folder"]), help="Take the label from the path."
+    ),
     option("--encoding", default="utf-8-sig", show_default=True, help="Of text files."),
     option("--query", metavar="SQL", help="What to read from a database URL."),
 )
-accept_gap = option("--accept-gap", is_flag=True,
-                    help="Go on although the log has lost records that were not learned.")
+accept_gap = option(
+    "--accept-gap",
+    is_flag=True,
+    help="Go on although the log has lost records that were not learned.",
+)
+http = _group(
+    option("--http", metavar="[HOST:]PORT", help="Serve /predict, /metrics, health and a page."),
+    option("--http-token", metavar="TOKEN", help="A bearer token; needed beyond loopback."),
+)
+as_json = option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 force = option("--force", is_flag=True, help="Replace a snapshot even with one that knows less.")
-# fmt: on
 
 
 @dataclass(frozen=True)
@@ -105,49 +139,74 @@ class ParsedOptions:
 
     options: dict[str, Any] = field(repr=False)
 
-    @property
-    def path(self) -> Path:
-        return Path(self.options["model"] or f"{self.options['name']}.msgpack")
+    def __getitem__(self, name: str) -> Any:
+        return self.options[name]
 
     @property
-    def names(self) -> TopicNames:
+    def store(self) -> SnapshotStore:
+        from stream_nb.state import SnapshotStore
+
+        return SnapshotStore(Path(self["model"] or f"{self['name']}.msgpack"))
+
+    @property
+    def names(self) -> settings.TopicNames:
         topics = {key[:-6]: value for key, value in self.options.items() if key.endswith("_topic")}
-        return TopicNames.of(self.options["name"], self.options["group"], **topics)
+        return settings.TopicNames.of(self["name"], self["group"], **topics)
 
     @property
     def cluster(self) -> Cluster:
         from stream_nb.kafka.cluster import Cluster
 
-        config = self.options["kafka_config"]
-        return Cluster(self.options["bootstrap"], config and config.resolve())
+        config = self["kafka_config"]
+        return Cluster(self["bootstrap"], config and config.resolve())
 
     @property
-    def choices(self) -> Overrides:
+    def overrides(self) -> settings.Overrides:
         get = self.options.get
-        named = (Field(name, kind) for kind in KINDS for name in get(kind, ()))
-        return Overrides(
-            tuple(named), get("hash_bits"), get("label"), get("format"), listed(get("classes")),
-            get("max_classes"),
-        )  # fmt: skip
+        fields = (settings.Field(name, kind) for kind in settings.KINDS for name in get(kind, ()))
+        plain = self.pick("hash_bits", "label", "format", "max_classes")
+        return settings.Overrides(tuple(fields), classes=_split(get("classes")), **plain)
 
     @property
-    def scoring(self) -> ScoringOptions:
-        return ScoringOptions(*(self.options[key] for key in ("event_model", "alpha", "weighting")))
+    def scoring(self) -> settings.ScoringOptions:
+        return settings.ScoringOptions(**self.pick("event_model", "alpha", "weighting"))
 
     @property
-    def answering(self) -> PredictionOptions:
-        keys = "top", "min_probability", "keep", "explain"
-        return PredictionOptions(**{key: self.options[key] for key in keys if key in self.options})
+    def prediction(self) -> settings.PredictionOptions:
+        return settings.PredictionOptions(**self.pick("top", "min_probability", "keep", "explain"))
 
-    def reading(self, schema: Schema, rules: ReadOptions, labeled: bool = True) -> SourceOptions:
-        from stream_nb.sources import SourceOptions
+    def inputs(self, names: Sequence[str], labeled: bool = True) -> Inputs:
+        from stream_nb import sources
+        from stream_nb.jobs.inputs import Inputs
 
-        options = self.options
-        return SourceOptions(
-            schema, rules.label, labeled, options.get("keep", ()), listed(options["columns"]),
-            options["label_from"], options["encoding"], options["query"],
-        )  # fmt: skip
+        used = {option for name in names for option in sources.options_for(name)}
+        for name in _SOURCE_NEEDED:
+            if name not in used:
+                warn_unused(f"unless a source is {_SOURCE_NEEDED[name]}", name)
+        if not labeled:
+            warn_unused("on unlabeled records", "label_from", "classes", "max_classes")
+        plain = self.pick("keep", "label_from", "encoding", "query")
+        options = sources.SourceOptions(
+            settings.Schema(), labeled=labeled, columns=_split(self["columns"]), **plain
+        )
+        return Inputs(names, self.overrides, options, terminal.progress)
+
+    def pick(self, *names: str) -> dict[str, Any]:
+        """Those of these options that the command has."""
+        return {name: self[name] for name in names if name in self.options}
 
 
-def listed(text: str | None) -> tuple[str, ...] | None:
+def warn_unused(when: str, *names: str) -> None:
+    """Warn of options that were typed, and that this use of a command leaves unread.
+
+    The environment's are passed over, since one set of variables serves every command.
+    """
+    context = click.get_current_context()
+    for each in context.command.params:
+        typed = context.get_parameter_source(each.name or "") is ParameterSource.COMMANDLINE
+        if typed and each.name in names:
+            terminal.log.warning("%s has no effect %s", each.opts[0], when)
+
+
+def _split(text: str | None) -> tuple[str, ...] | None:
     return tuple(part.strip() for part in text.split(",")) if text else None

@@ -1,4 +1,4 @@
-"""Logs, progress bars and signals."""
+"""Logs, progress bars and signals, and users' text made safe to show."""
 
 import json
 import logging
@@ -10,12 +10,37 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-from stream_nb.printable import printable
-
 if TYPE_CHECKING:
     from rich.console import Console
 
 log = logging.getLogger("stream_nb")
+
+
+def printable(text: object) -> str:
+    r"""Text that cannot move the cursor or start an escape sequence.
+
+    >>> print(printable("a\x1b[31m 苹果"))
+    a\x1b[31m 苹果
+    """
+    text = str(text)
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def shortened(label: str, width: int) -> str:
+    r"""The label with its control characters spelled out, cut in the middle to `width` cells.
+
+    >>> shortened("a\nb", 10), shortened("comp.sys.ibm.pc.hardware", 11)
+    ('a\\nb', 'comp.…dware')
+    """
+    from rich.cells import cell_len, set_cell_size
+
+    text = printable(label)
+    if cell_len(text) <= width:
+        return text
+    head, tail = set_cell_size(text, width // 2), set_cell_size(text[::-1], (width - 1) // 2)
+    return f"{head.rstrip()}…{tail.rstrip()[::-1]}"
 
 
 def console(stderr: bool = False) -> Console:

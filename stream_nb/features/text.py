@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from stream_nb.byte_strings import ByteStrings, code_point
 from stream_nb.features import unicode
 from stream_nb.features.batch import Bags, Glossary
-from stream_nb.features.cells import Columns, character
 from stream_nb.features.hashing import key_of, mix
 from stream_nb.features.unicode import ALONE, CODE, IGNORED, LETTER, MARK, ROLE_SHIFT
 from stream_nb.intrinsics import rarely
@@ -20,18 +20,19 @@ _PAIR = (1 << 42) - 1  # two code points
 
 
 def featurise(
-    cells: Columns, column: int, family: int, mask: int, glossary: Glossary | None
-) -> Bags:
-    data, spans, lengths = unicode.prepare(cells, column)
+    texts: ByteStrings, family: int, mask: int, glossary: Glossary | None
+) -> tuple[Bags, Ints]:
+    """The features, and the records whose text is too long to have any."""
+    texts, lengths, too_long = unicode.prepare(texts)
     total, longest = _room(lengths)
-    bags, tokens = Bags.room(len(spans), total), np.empty((3, longest), np.int64)
+    bags, tokens = Bags.room(texts.size, total), np.empty((3, longest), np.int64)
     origins = np.zeros((0 if glossary is None else total, 3), np.int64)
-    _featurise(data, spans, lengths, unicode.table, family, mask, tokens, *bags, origins)
+    _featurise(texts, lengths, unicode.table, family, mask, tokens, bags, origins)
     if glossary is not None:
         for key, origin in zip(bags.trimmed().keys.tolist(), origins.tolist(), strict=False):
             if key not in glossary:
-                glossary[key] = _name(data, *origin)
-    return bags.merged()
+                glossary[key] = _name(texts.data, *origin)
+    return bags.merged(), too_long
 
 
 def _name(data: Bytes, left: int, right: int, note: int) -> str:
@@ -65,7 +66,7 @@ def _put(key: int, origin: tuple[int, int, int], keys: Ints, origins: Ints, end:
 @inlined
 def _letter(data: Bytes, at: int, table: Int32s) -> tuple[int, int, int]:
     """A character's role and folded code point, and where the next one starts."""
-    code, after = character(data, at)
+    code, after = code_point(data, at)
     return table[unsigned(code)] >> ROLE_SHIFT, table[unsigned(code)] & CODE, after
 
 
@@ -135,12 +136,18 @@ def _sequences(
 
 @kernel
 def _featurise(
-    data: Bytes, spans: Int32s, lengths: Int32s, table: Int32s, family: int, mask: int,
-    tokens: Ints, starts: Ints, keys: Ints, counts: Int32s, origins: Ints,
-) -> None:  # fmt: skip
-    end = 0
-    for row in range(len(spans)):
-        at, stop = spans[row, 1] + 0, spans[row, 2] if lengths[row] else 0
+    texts: ByteStrings,
+    lengths: Int32s,
+    table: Int32s,
+    family: int,
+    mask: int,
+    tokens: Ints,
+    out: Bags,
+    origins: Ints,
+) -> None:
+    (starts, keys, counts), data, end = out, texts.data, 0
+    for row in range(len(lengths)):
+        at, stop = texts.starts[row], texts.ends[row] if lengths[row] else 0
         count, end = _tokenise(data, at, stop, table, family, mask, tokens, keys, origins, end)
         if count:
             end = _sequences(tokens, count, family, mask, keys, origins, end)

@@ -5,9 +5,8 @@ import unicodedata
 import numpy as np
 
 from stream_nb import limits
-from stream_nb.features import problems
-from stream_nb.features.cells import NESTED, Columns, character
-from stream_nb.jit import Bytes, Flags, Int32s, inlined, kernel, unsigned
+from stream_nb.byte_strings import ByteStrings, code_point
+from stream_nb.jit import Bytes, Flags, Int32s, Ints, inlined, kernel, unsigned
 
 VERSION = unicodedata.unidata_version
 
@@ -20,6 +19,7 @@ _HAN = (
     (0x3005, 0x3008), (0x3400, 0x4DC0), (0x4E00, 0xA000), (0xF900, 0xFB00), (0x20000, 0x40000),
 )  # fmt: skip
 _JAMO = range(0x1160, 0x1200)  # vowels and finals, which compose into Hangul syllables
+_NO_ROWS = np.empty(0, np.int64)
 _ZERO_WIDTH_SPACE = "\u200b"
 
 table = np.zeros(0x110000, np.int32)
@@ -34,29 +34,33 @@ def fold(text: str) -> str:
     return unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
 
 
-def prepare(cells: Columns, column: int) -> tuple[Bytes, Int32s, Int32s]:
-    """A column as text that the table alone can fold: data, spans and lengths in characters."""
-    data, spans = cells.data, cells.spans[column]
-    lengths, in_context = _survey(data, spans, cells.problems, column)
+def prepare(texts: ByteStrings) -> tuple[ByteStrings, Int32s, Ints]:
+    """Texts that the table alone can fold, their lengths in characters, and those too long."""
+    lengths, in_context, longest = _survey(texts)
     if in_context is not None:
-        rows = np.flatnonzero(in_context)
-        texts = [fold(value.decode()) for value in cells.values(column, rows)]
-        folded = Columns.of_strings([texts], len(texts))
-        folded.spans[0, :, 1:] += len(data)
-        data, spans = np.concatenate([data, folded.data]), spans.copy()
-        spans[rows] = folded.spans[0]
-        lengths, _ = _survey(data, spans, cells.problems, column)
-    return data, spans, lengths
+        rows = np.flatnonzero(in_context & (lengths <= limits.CHARACTERS))
+        folded = ByteStrings.of(
+            [fold(each.decode()).encode() for each in texts.take(rows).tolist()]
+        )
+        starts, ends = texts.starts.copy(), texts.ends.copy()
+        starts[rows], ends[rows] = folded.starts + len(texts.data), folded.ends + len(texts.data)
+        texts = ByteStrings(np.concatenate([texts.data, folded.data]), starts, ends)
+        lengths, _, longest = _survey(texts)
+    if longest <= limits.CHARACTERS:
+        return texts, lengths, _NO_ROWS
+    too_long = np.flatnonzero(lengths > limits.CHARACTERS)
+    lengths[too_long] = 0
+    return texts, lengths, too_long
 
 
-def _survey(data: Bytes, spans: Int32s, found: Int32s, column: int) -> tuple[Int32s, Flags | None]:
-    lengths, in_context = np.zeros(len(spans), np.int32), np.zeros(len(spans), np.bool_)
-    row, any_in_context = 0, False
+def _survey(texts: ByteStrings) -> tuple[Int32s, Flags | None, int]:
+    lengths, in_context = np.zeros(texts.size, np.int32), np.zeros(texts.size, np.bool_)
+    row, any_in_context, longest = 0, False, 0
     while True:
-        row, missing, some = _scan(data, spans, table, row, lengths, in_context, found, column)
+        row, missing, some, longest = _scan(texts, table, row, longest, lengths, in_context)
         any_in_context |= some
         if missing < 0:
-            return lengths, in_context if any_in_context else None
+            return lengths, in_context if any_in_context else None, longest
         _look_up(missing & ~127)
 
 
@@ -101,30 +105,22 @@ def _is_long_ascii(data: Bytes, start: int, end: int) -> bool:
 
 @kernel
 def _scan(
-    data: Bytes, spans: Int32s, table: Int32s, first: int, lengths: Int32s, in_context: Flags,
-    found: Int32s, column: int,
-) -> tuple[int, int, bool]:  # fmt: skip
+    texts: ByteStrings, table: Int32s, first: int, longest: int, lengths: Int32s, in_context: Flags
+) -> tuple[int, int, bool, int]:
     """Measure rows from `first` on, stopping at a character that the table lacks."""
     some = False
-    for row in range(first, len(spans)):
-        if found[row]:
-            continue
-        at, end, length, flags = spans[row, 1] + 0, spans[row, 2], 0, 0
-        if _is_long_ascii(data, at, end):
+    for row in range(first, len(lengths)):
+        at, end, length, flags = texts.starts[row], texts.ends[row], 0, 0
+        if _is_long_ascii(texts.data, at, end):
             at, length = end, end - at
         while at < end:
-            code, at = character(data, at)
+            code, at = code_point(texts.data, at)
             entry = table[unsigned(code)]
             if not entry:
-                return row, code, some
+                return row, code, some, longest
             flags |= entry
             length += 1
-        if spans[row, 0] == NESTED:
-            found[row] = problems.NOT_SCALAR | column << 8
-        elif length > limits.CHARACTERS:
-            found[row] = problems.TOO_LONG | column << 8
-        else:
-            lengths[row] = length
-            in_context[row] = flags & _IN_CONTEXT != 0
-            some |= in_context[row]
-    return len(spans), -1, some
+        lengths[row], longest = length, max(longest, length)
+        in_context[row] = flags & _IN_CONTEXT != 0
+        some |= in_context[row]
+    return len(lengths), -1, some, longest

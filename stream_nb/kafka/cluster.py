@@ -1,7 +1,6 @@
 """Making kafka-python's clients, and turning their errors into ours."""
 
 import contextlib
-import logging
 import ssl
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +11,13 @@ from typing import Any
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
 
-from stream_nb.errors import BrokerError, OutageError
+from stream_nb.errors import (
+    BrokerError,
+    InstanceTakenError,
+    LoginError,
+    OutageError,
+    UnreachableError,
+)
 from stream_nb.kafka.security import read_client_config
 
 DEFAULT_BOOTSTRAP = "localhost:9092"
@@ -24,14 +29,16 @@ _DEFAULTS = {
     "metadata_max_age_ms": 5_000,
 }
 _READ_BYTES = 1 << 18
-
-
-class UnreachableError(OutageError):
-    """No broker answered at all, so the address may be wrong."""
-
-
-class InstanceTakenError(BrokerError):
-    """Something else has joined the group under this replica's name."""
+_PERMANENT = (
+    errors.IncompatibleBrokerVersion,
+    errors.InvalidRecordError,
+    errors.InvalidSessionTimeoutError,
+    errors.InvalidTopicError,
+    errors.InvalidTransactionTimeoutError,
+    errors.PolicyViolationError,
+    errors.RecordListTooLargeError,
+    errors.UnsupportedVersionError,
+)
 
 
 @dataclass(frozen=True)
@@ -52,15 +59,14 @@ class Cluster:
             return networks[-1]
 
         settings = _DEFAULTS | given | options | {"bootstrap_servers": servers}
-        _library_log.failure = None
         try:
             return kind(**settings, kafka_client=network)
         except (errors.KafkaError, ValueError) as error:
-            cause = _library_log.failure or error
+            cause = next((each.failure for each in networks if each.failure), error)
             for each in networks:  # a failed constructor leaves its thread and sockets behind
                 each.close()
             if isinstance(cause, errors.SaslAuthenticationFailedError):
-                raise BrokerError(
+                raise LoginError(
                     f"Kafka at {address} refused the login: check --kafka-config"
                 ) from error
             raise UnreachableError(
@@ -83,12 +89,7 @@ def translated(doing: str) -> Iterator[None]:
             f"Kafka does not allow this account to {doing} ({_one_line(error)}): "
             "grant the ACLs in docs/security.md"
         ) from error
-    except (
-        errors.InvalidTopicError, errors.PolicyViolationError, errors.InvalidRecordError,
-        errors.InvalidTransactionTimeoutError, errors.InvalidSessionTimeoutError,
-        errors.UnsupportedVersionError, errors.IncompatibleBrokerVersion,
-        errors.RecordListTooLargeError,
-    ) as error:  # fmt: skip
+    except _PERMANENT as error:
         raise BrokerError(f"Kafka refused to {doing}: {_one_line(error)}") from error
     except (errors.KafkaError, OSError) as error:
         raise OutageError(f"could not {doing}: {_one_line(error)}") from error
@@ -106,7 +107,13 @@ class _Network(KafkaNetClient):  # type: ignore[misc]
         # Else a deleted topic comes back with the broker's retention. The clients' own option
         # of this name is never passed on.
         self.cluster.config["allow_auto_create_topics"] = False
-        manager, build = self._manager, self._manager._build_transport
+        self.failure: Exception | None = None  # a failed bootstrap itself says only "timed out"
+        manager = self._manager
+        build, connect = manager._build_transport, manager._connect
+
+        def watched_connect(node: object, connection: Any, **options: object) -> Any:
+            connection.init_future.add_errback(self._note_failure)
+            return connect(node, connection, **options)
 
         async def build_transport(node: object, timeout_at: float) -> Any:
             # The library waits for ever for a TLS handshake, and so do the requests behind it.
@@ -117,7 +124,12 @@ class _Network(KafkaNetClient):  # type: ignore[misc]
             transport._sock_recv = lambda: _receive(transport._sock)
             return transport
 
-        manager._build_transport = build_transport
+        manager._build_transport, manager._connect = build_transport, watched_connect
+
+    def _note_failure(self, error: Exception) -> None:
+        # After a refused login, a later try may fail only because time ran out.
+        if not isinstance(self.failure, errors.SaslAuthenticationFailedError):
+            self.failure = error
 
 
 def _receive(socket: Any) -> tuple[bytes, Exception | None]:
@@ -133,19 +145,3 @@ def _receive(socket: Any) -> tuple[bytes, Exception | None]:
         problem = errors.KafkaConnectionError(error)
     # The library drops bytes that come with an error, such as why a login was refused.
     return b"".join(pieces), None if pieces else problem
-
-
-class _LibraryLog(logging.Handler):
-    """Keeps the library's retries out of our log. Only there does it say why a start failed."""
-
-    failure: object = None
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if isinstance(self.failure, errors.SaslAuthenticationFailedError):
-            return  # a later try may fail only because time ran out
-        if str(record.msg).startswith("Bootstrap connection to") and isinstance(record.args, tuple):
-            self.failure = record.args[1]
-
-
-_library_log = _LibraryLog()
-logging.getLogger("kafka").addHandler(_library_log)

@@ -3,18 +3,24 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import cramjam
 import numpy as np
 from crc32c import crc32c
 
 from stream_nb import limits
 from stream_nb.errors import BrokerError, OutageError
-from stream_nb.jit import Bytes, Flags, Ints, as_array
-from stream_nb.kafka import codecs, wire
-from stream_nb.kafka.wire import ATTRIBUTES, COUNT, END, HIGH, LOW, OWNER, PRODUCER, START
-from stream_nb.records.values import UNREADABLE, ByteStrings
+from stream_nb.formats import batch
+from stream_nb.formats.batch import ConsumerRecords, last_of_each
+from stream_nb.formats.columns import UNREADABLE
+from stream_nb.jit import Bytes, Ints, as_array
+from stream_nb.kafka import wire
+from stream_nb.kafka.wire import ATTRIBUTES, COUNT, END, HIGH, LOW, PARTITION_ID, PRODUCER, START
 
 CHUNK_BYTES = 1 << 19  # a chunk's features then stay in the processor's cache
 _COMMIT_FLAG = 8  # where a marker's record says that its transaction committed
+_SNAPPY = 2
+_STREAMS = {1: cramjam.gzip, 3: cramjam.lz4, 4: cramjam.zstd}
+_XERIAL = b"\x82SNAPPY\x00"  # Java frames snappy as a 16-byte header, then sized blocks
 
 
 class Fetched(NamedTuple):
@@ -24,48 +30,9 @@ class Fetched(NamedTuple):
     batches: Ints
 
 
-class Records(NamedTuple):
-    data: Bytes
-    table: Ints
-    positions: dict[int, int]  # where reading goes on after these, by partition
-
-    @property
-    def size(self) -> int:
-        return int(self.table.shape[1])
-
-    @property
-    def places(self) -> Ints:
-        """[partition or offset, record]"""
-        return self.table[: wire.TIMESTAMP]
-
-    @property
-    def timestamps(self) -> Ints:
-        return self.table[wire.TIMESTAMP : wire.KEY].ravel()
-
-    @property
-    def keys(self) -> ByteStrings:
-        return ByteStrings(self.data, *self.table[wire.KEY : wire.KEY + 2])
-
-    @property
-    def values(self) -> ByteStrings:
-        return ByteStrings(self.data, *self.table[wire.VALUE : wire.VALUE + 2])
-
-    @property
-    def headers(self) -> ByteStrings:
-        """Each record's headers, as they are on the wire."""
-        return ByteStrings(self.data, *self.table[wire.HEADERS : wire.HEADERS + 2])
-
-    def take(self, rows: slice | Flags) -> Records:
-        """Some of the records. Only a slice's positions mean anything."""
-        if isinstance(rows, slice) and rows.stop >= self.size:
-            if not rows.start:
-                return self
-            return Records(self.data, self.table[:, rows].copy(), self.positions)
-        table = np.ascontiguousarray(self.table[:, rows])
-        return Records(self.data, table, _last(table[wire.PARTITION], table[wire.OFFSET] + 1))
-
-
-def survey(partition: int, raw: bytes, offset: int, aborted: Iterable[tuple[int, int]]) -> Fetched:
+def find_batches(
+    partition: int, raw: bytes, offset: int, aborted: Iterable[tuple[int, int]]
+) -> Fetched:
     """List the whole batches from `offset` on. `aborted` holds (first offset, producer id)."""
     data = as_array(raw)
     batches = np.empty((len(data) // wire.HEADER, wire.BATCH_COLUMNS), np.int64)
@@ -86,7 +53,7 @@ def survey(partition: int, raw: bytes, offset: int, aborted: Iterable[tuple[int,
     return Fetched(data, batches[batches[:, HIGH] > offset])
 
 
-def unpack(fetched: Sequence[Fetched]) -> Iterator[Records]:
+def unpack(fetched: Sequence[Fetched]) -> Iterator[ConsumerRecords]:
     """Records in chunks of bounded size, decompressed only as they are asked for."""
     if not fetched:
         return
@@ -96,12 +63,12 @@ def unpack(fetched: Sequence[Fetched]) -> Iterator[Records]:
         shifts = np.cumsum([0] + [len(each.data) for each in fetched[:-1]])
         batches[:, START : END + 1] += shifts.repeat([len(f.batches) for f in fetched])[:, None]
     if (batches[:, ATTRIBUTES] & wire.CODEC).any():
-        groups = _expanded(data, batches)
+        groups = _decompressed(data, batches)
     else:
         groups = ((data, batches[rows]) for rows in _chunks(batches[:, END]))
     for group in groups:
         for records in _parsed(*group):
-            ends = records.table[wire.HEADERS + 1]
+            ends = records.table[batch.HEADERS + 1]
             if records.size and ends[-1] - ends[0] > 3 * CHUNK_BYTES:
                 yield from map(records.take, _chunks(ends))
             else:
@@ -129,14 +96,14 @@ def _chunks(ends: Ints) -> Iterator[slice]:
         start = stop
 
 
-def _expanded(data: Bytes, batches: Ints) -> Iterator[tuple[Bytes, Ints]]:
+def _decompressed(data: Bytes, batches: Ints) -> Iterator[tuple[Bytes, Ints]]:
     """Groups of batches, decompressed. One that cannot be has a negative count."""
     view, first, size = data.data, 0, 0
     out = np.empty(limits.BATCH_BYTES + CHUNK_BYTES, np.uint8)  # costs only what is touched
     columns = batches[:, (START, END, ATTRIBUTES, COUNT)].tolist()
     for row, (start, end, attributes, count) in enumerate(columns):
         room = out[size : size + limits.BATCH_BYTES]
-        grown = codecs.expand(attributes & wire.CODEC, view[start:end], room) if count else 0
+        grown = _decompress(attributes & wire.CODEC, view[start:end], room) if count else 0
         if grown is None:
             batches[row, COUNT], grown = -1, 0
         batches[row, START], batches[row, END] = size, size + grown
@@ -146,31 +113,44 @@ def _expanded(data: Bytes, batches: Ints) -> Iterator[tuple[Bytes, Ints]]:
             first, size = row + 1, 0
 
 
-def _parsed(data: Bytes, batches: Ints) -> Iterator[Records]:
+def _parsed(data: Bytes, batches: Ints) -> Iterator[ConsumerRecords]:
     while len(batches):
         fitting = (batches[:, END] - batches[:, START]) // wire.SMALLEST_RECORD
         room = np.clip(batches[:, COUNT], 0, fitting).sum()
-        table = np.empty((wire.RECORD_ROWS, room), np.int64)
+        table = np.empty((batch.TABLE_ROWS, room), np.int64)
         count, sound = wire.list_records(data, batches, table)
-        positions = _last(batches[:sound, OWNER], batches[:sound, HIGH])
-        yield Records(data, np.ascontiguousarray(table[:, :count]), positions)
+        positions = last_of_each(batches[:sound, PARTITION_ID], batches[:sound, HIGH])
+        yield ConsumerRecords(data, np.ascontiguousarray(table[:, :count]), positions)
         if sound < len(batches):
-            yield from _unreadable(*batches[sound, (OWNER, LOW, HIGH)].tolist())
+            yield from _unreadable(*batches[sound, (PARTITION_ID, LOW, HIGH)].tolist())
         batches = batches[sound + 1 :]
 
 
-def _unreadable(partition: int, low: int, high: int) -> Iterator[Records]:
+def _unreadable(partition: int, low: int, high: int) -> Iterator[ConsumerRecords]:
     """Stand-ins for the records of a batch that cannot be read, so that each is rejected."""
     for start in range(low, high, 10_000):
         offsets = np.arange(start, min(start + 10_000, high))
-        table = np.zeros((wire.RECORD_ROWS, len(offsets)), np.int64)
-        table[wire.PARTITION], table[wire.OFFSET] = partition, offsets
-        table[wire.VALUE + 1] = UNREADABLE
-        yield Records(np.empty(0, np.uint8), table, {partition: start + len(offsets)})
+        table = np.zeros((batch.TABLE_ROWS, len(offsets)), np.int64)
+        table[batch.PARTITION], table[batch.OFFSET] = partition, offsets
+        table[batch.VALUE + 1] = UNREADABLE
+        yield ConsumerRecords(np.empty(0, np.uint8), table, {partition: start + len(offsets)})
 
 
-def _last(partitions: Ints, positions: Ints) -> dict[int, int]:
-    if not len(partitions):
-        return {}
-    rows = [*(partitions[1:] != partitions[:-1]).nonzero()[0], -1]
-    return dict(zip(partitions[rows].tolist(), positions[rows].tolist(), strict=True))
+def _decompress(codec: int, data: memoryview, out: Bytes) -> int | None:
+    """Decompress into `out` and return the size, or None if it is malformed or does not fit."""
+    try:
+        if codec == 0:
+            out[: len(data)] = np.frombuffer(data, np.uint8)
+            return len(data)
+        if codec != _SNAPPY:
+            return int(_STREAMS[codec].decompress_into(data, out))
+        if data[: len(_XERIAL)] != _XERIAL:
+            return int(cramjam.snappy.decompress_raw_into(data, out.data))
+        at, size = 16, 0
+        while at < len(data):
+            end = at + 4 + int.from_bytes(data[at : at + 4])
+            size += cramjam.snappy.decompress_raw_into(data[at + 4 : end], out.data[size:])
+            at = end
+    except cramjam.DecompressionError, KeyError, ValueError, OSError:
+        return None
+    return size

@@ -4,48 +4,25 @@ import struct
 import time
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from crc32c import crc32c
 from kafka.record.util import decode_varint, encode_varint
 
+from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import BrokerError
-from stream_nb.jit import Bytes, Flags, Ints
+from stream_nb.formats import reasons
+from stream_nb.formats.batch import ConsumerRecords
+from stream_nb.jit import Bytes, Int32s, Ints
 from stream_nb.kafka import wire
 from stream_nb.kafka.topics import Topic
-from stream_nb.records.values import ByteStrings
+from stream_nb.kafka.wire import ProducerRecords
 
 _HEADER = struct.Struct(">qiibIhiqqqhii")
-_FRAMING = 24  # at most this many bytes of lengths and deltas for each record
 _USUAL_BYTES = 4 << 20  # a topic may allow more than a broker takes in one request
 
 
-class Outgoing(NamedTuple):
-    keys: ByteStrings
-    values: ByteStrings
-    headers: ByteStrings  # as they are on the wire
-
-    @classmethod
-    def of_values(cls, values: ByteStrings) -> Outgoing:
-        zeros = np.zeros(values.records, np.int64)
-        nothing = np.zeros(1, np.uint8)  # also the header count
-        return cls(
-            ByteStrings(nothing, zeros, zeros - 1), values, ByteStrings(nothing, zeros, zeros + 1)
-        )
-
-    def take(self, rows: Ints | Flags | slice) -> Outgoing:
-        return Outgoing(*(part.take(rows) for part in self))
-
-    def sizes(self) -> Ints:
-        """The most that each record can take up in a batch."""
-        return sum((np.maximum(part.ends - part.starts, 0) for part in self), _FRAMING)  # type: ignore[return-value]
-
-    def too_large(self, topic: Topic) -> Flags:
-        return self.sizes() > topic.batch_bytes - wire.HEADER
-
-
-class Batch:
+class PackedBatch:
     """Packed records, with the methods that kafka-python's sender calls on its own builder."""
 
     def __init__(self, topic: Topic, partition: int, data: Bytes, count: int) -> None:
@@ -58,10 +35,8 @@ class Batch:
     ) -> None:
         self.producer_id, self.producer_epoch, self.base_sequence = producer_id, epoch, sequence
         now, view = int(time.time() * 1000), self._data.data
-        _HEADER.pack_into(
-            view, 0, 0, len(view) - 12, -1, 2, 0, wire.TRANSACTIONAL * transactional,
-            self._count - 1, now, now, producer_id, epoch, sequence, self._count,
-        )  # fmt: skip
+        opening = 0, len(view) - 12, -1, 2, 0, wire.TRANSACTIONAL * transactional, self._count - 1
+        _HEADER.pack_into(view, 0, *opening, now, now, producer_id, epoch, sequence, self._count)
         struct.pack_into(">I", view, wire.CRC_AT, crc32c(view[wire.CHECKED_FROM :]))
 
     def buffer(self) -> bytes:
@@ -80,28 +55,28 @@ class Batch:
         """Nothing is left to write."""
 
 
-def pack(topic: Topic, partition: int, records: Outgoing) -> list[Batch]:
+def pack(topic: Topic, partition: int, records: ProducerRecords) -> list[PackedBatch]:
     """Batches within the topic's limit, for records of which none is `too_large`."""
-    batches: list[Batch] = []
+    batches: list[PackedBatch] = []
     sizes, first = records.sizes(), 0
     wanted = min(sizes.sum(), sizes.max(initial=_USUAL_BYTES))
     room = min(topic.batch_bytes, wire.HEADER + int(wanted))
-    while first < records.values.records:
+    while first < records.values.size:
         out = np.empty(room, np.uint8)
-        after, size = wire.pack_records(
-            *records.keys, *records.values, *records.headers, first, out
-        )
+        after, size = wire.pack_records(records, first, out)
         if after == first:  # such as a rejection's reason alone
             raise BrokerError(
                 f"topic {topic.name} takes {topic.batch_bytes:,} bytes at a time, too few for "
                 "one record: raise its max.message.bytes"
             )
-        batches.append(Batch(topic, partition % topic.partitions, out[:size], after - first))
+        batches.append(PackedBatch(topic, partition % topic.partitions, out[:size], after - first))
         first = after
     return batches
 
 
-def pack_beside(topic: Topic, partitions: Ints, records: Outgoing) -> list[Batch]:
+def pack_copartitioned(
+    topic: Topic, partitions: Ints, records: ProducerRecords
+) -> list[PackedBatch]:
     """Send each record to the partition with its input's number, which keeps their order."""
     edges = [0, *((partitions[1:] != partitions[:-1]).nonzero()[0] + 1).tolist(), len(partitions)]
     return [
@@ -110,6 +85,44 @@ def pack_beside(topic: Topic, partitions: Ints, records: Outgoing) -> list[Batch
         if start < stop
         for batch in pack(topic, int(partitions[start]), records.take(slice(start, stop)))
     ]
+
+
+def pack_rejections(
+    topic: Topic, source: str, records: ConsumerRecords, errors: Int32s, columns: Sequence[str]
+) -> list[PackedBatch]:
+    """Records for the rejected topic: the same bytes, keyed by where they came from.
+
+    One that is too large for the topic goes with no bytes.
+    """
+    kinds, which = np.unique(errors, return_inverse=True)
+    whole = [
+        [("reason", reasons.message(error, columns)), ("code", reasons.name(error))]
+        for error in kinds.tolist()
+    ]
+    omitted = [[*each, ("omitted", "the record is too large for this topic")] for each in whole]
+    headers = ByteStrings.of([encode_headers(each) for each in whole + omitted])
+    data, starts, ends = records.values
+    # A null would be a tombstone, which compaction removes.
+    values = ByteStrings(data, starts, np.maximum(starts, ends))
+    keys = ByteStrings.of(_location_keys(source, records))
+    large = ProducerRecords(keys, values, headers.take(which)).too_large(topic.batch_bytes)
+    values.ends[large] = starts[large]
+    fitting = ProducerRecords(keys, values, headers.take(which + len(kinds) * large))
+    return pack_copartitioned(topic, records.locations[0], fitting)
+
+
+def prediction_keys(topic: Topic, source: str, records: ConsumerRecords) -> ByteStrings:
+    """The records' own keys. Where the topic insists on one, a record's location fills in."""
+    keys = records.keys
+    if not topic.compacted or (keys.ends >= keys.starts).all():
+        return keys
+    both = zip(keys.tolist(), _location_keys(source, records), keys.ends < keys.starts, strict=True)
+    return ByteStrings.of([location if null else own for own, location, null in both])
+
+
+def _location_keys(source: str, records: ConsumerRecords) -> list[bytes]:
+    name, locations = source.encode(), zip(*records.locations.tolist(), strict=True)
+    return [b"%s:%d:%d" % (name, partition, offset) for partition, offset in locations]
 
 
 def encode_headers(headers: Sequence[tuple[str, str]]) -> bytes:

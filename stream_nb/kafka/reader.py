@@ -10,14 +10,15 @@ from kafka.consumer.fetcher import Fetcher
 from kafka.structs import MemberState
 
 from stream_nb.errors import OutageError
+from stream_nb.formats.batch import ConsumerRecords
 from stream_nb.kafka import incoming, wire
 from stream_nb.kafka.cluster import Cluster, translated
-from stream_nb.kafka.incoming import Fetched, Records
+from stream_nb.kafka.incoming import Fetched
 
-Membership = Any  # kafka-python's ConsumerGroupMetadata
+type Membership = Any  # kafka-python's ConsumerGroupMetadata
 
 SESSION_MS = 8_000
-_PATIENCE_MS = 20_000
+_REQUEST_TIMEOUT_MS = 20_000
 
 log = logging.getLogger(__name__)
 
@@ -28,10 +29,12 @@ class _WholeBatches(Fetcher.PartitionRecords):  # type: ignore[misc]
     def _maybe_skip_record(self, _record: object) -> bool:
         return False
 
-    def _unpack_records(self, place: Any, records: Any, *_: object) -> Iterator[Fetched]:
+    def _unpack_records(self, source: Any, records: Any, *_: object) -> Iterator[Fetched]:
         if records.size_in_bytes():
             aborted = [(each.first_offset, each.producer_id) for each in self.aborted_transactions]
-            fetched = incoming.survey(place.partition, records._buffer, self.fetch_offset, aborted)
+            fetched = incoming.find_batches(
+                source.partition, records._buffer, self.fetch_offset, aborted
+            )
             if len(fetched.batches):
                 last = fetched.batches[-1].tolist()
                 self.next_fetch_offset, self.leader_epoch = last[wire.HIGH], last[wire.EPOCH]
@@ -68,7 +71,7 @@ class _Consumer:
         polled = self._consumer.poll(timeout_ms=seconds * 1000)
         return [fetched for parts in polled.values() for fetched in parts]
 
-    def _place(self, partition: int) -> Any:
+    def _partition(self, partition: int) -> Any:
         return TopicPartition(self._topic, partition)
 
 
@@ -85,15 +88,15 @@ class Reader(_Consumer):
         super().__init__(cluster, topic)
         self._ends = ends
         self._open = {p for p, start in starts.items() if ends is None or start < ends[p]}
-        self._consumer.assign([self._place(partition) for partition in self._open])
+        self._consumer.assign([self._partition(partition) for partition in self._open])
         for partition in self._open:
-            self._consumer.seek(self._place(partition), starts[partition])
+            self._consumer.seek(self._partition(partition), starts[partition])
 
     @property
     def finished(self) -> bool:
         return not self._open
 
-    def poll(self, seconds: float) -> Iterator[Records]:
+    def poll(self, seconds: float) -> Iterator[ConsumerRecords]:
         with translated(f"read topic {self._topic}"):
             fetched = self._fetch(seconds)
         if self._ends:
@@ -102,22 +105,20 @@ class Reader(_Consumer):
 
     def _stop_at(self, ends: dict[int, int], fetched: list[Fetched]) -> None:
         for _, batches in fetched:
-            partition = int(batches[0, wire.OWNER])
+            partition = int(batches[0, wire.PARTITION_ID])
             if batches[-1, wire.HIGH] >= ends[partition]:
                 batches[:, wire.HIGH] = batches[:, wire.HIGH].clip(max=ends[partition])
                 batches[batches[:, wire.LOW] >= batches[:, wire.HIGH], wire.COUNT] = 0
                 self._open.discard(partition)
-                self._consumer.pause(self._place(partition))
+                self._consumer.pause(self._partition(partition))
 
 
 class GroupReader(_Consumer):
     """A static member of a consumer group, whose offsets are committed by transactions."""
 
     def __init__(self, cluster: Cluster, topic: str, group: str, instance: str) -> None:
-        super().__init__(
-            cluster, topic, group_id=group, group_instance_id=instance,
-            session_timeout_ms=SESSION_MS, heartbeat_interval_ms=500,
-        )  # fmt: skip
+        timing = {"session_timeout_ms": SESSION_MS, "heartbeat_interval_ms": 500}
+        super().__init__(cluster, topic, group_id=group, group_instance_id=instance, **timing)
         self.membership: Membership = None  # under which `positions` were last set
         self.positions: dict[int, int] = {}
         self._coordinator, self._fenced = self._consumer._coordinator, False
@@ -131,7 +132,7 @@ class GroupReader(_Consumer):
         self._coordinator._handle_heartbeat_response = watch
         self._consumer.subscribe([topic])
 
-    def settled(self) -> bool:
+    def is_stable(self) -> bool:
         """Whether the group is as it was at the last `rejoin`. If not, what was read is void."""
         if self._consumer.group_metadata() != self.membership or self._coordinator.need_rejoin():
             self.membership = None
@@ -161,41 +162,43 @@ class GroupReader(_Consumer):
             if joined and membership.state == MemberState.STABLE and membership.generation_id >= 0:
                 self.positions = self._committed(list(self._consumer.assignment()))
                 for partition, offset in self.positions.items():
-                    self._consumer.seek(self._place(partition), offset)
+                    self._consumer.seek(self._partition(partition), offset)
                 self.membership = membership
 
-    def _committed(self, places: list[Any]) -> dict[int, int]:
+    def _committed(self, assigned: list[Any]) -> dict[int, int]:
         """Where the group goes on. Waits for any open transaction that holds these offsets."""
-        found = self._coordinator.fetch_committed_offsets(places, timeout_ms=_PATIENCE_MS)
-        if found is None:
+        committed = self._coordinator.fetch_committed_offsets(
+            assigned, timeout_ms=_REQUEST_TIMEOUT_MS
+        )
+        if committed is None:
             raise OutageError("the group's offsets did not arrive")
-        starts = self._consumer.beginning_offsets(places, _PATIENCE_MS)
-        for place, entry in found.items():
-            if entry.offset < starts[place]:
+        starts = self._consumer.beginning_offsets(assigned, _REQUEST_TIMEOUT_MS)
+        for each, entry in committed.items():
+            if entry.offset < starts[each]:
                 log.error(
-                    "offsets %d to %d of %s partition %d expired before they were answered",
-                    entry.offset, starts[place] - 1, self._topic, place.partition,
-                )  # fmt: skip
-            starts[place] = max(starts[place], entry.offset)
-        return {place.partition: offset for place, offset in starts.items()}
+                    f"offsets {entry.offset} to {starts[each] - 1} of {self._topic} partition "
+                    f"{each.partition} expired before they were answered"
+                )
+            starts[each] = max(starts[each], entry.offset)
+        return {each.partition: offset for each, offset in starts.items()}
 
-    def poll(self, seconds: float) -> Iterator[Records]:
+    def poll(self, seconds: float) -> Iterator[ConsumerRecords]:
         self.check_fencing()
         fetched: list[Fetched] = []
-        # The second is what a rebalance inside the poll raises; `settled` is then false.
+        # The second is what a rebalance inside the poll raises; `is_stable` is then false.
         with (
             translated(f"read topic {self._topic}"),
             contextlib.suppress(errors.NoOffsetForPartitionError),
         ):
             fetched = self._fetch(seconds)
-        for records in incoming.unpack(fetched if self.settled() else []):
+        for records in incoming.unpack(fetched if self.is_stable() else []):
             self.positions |= records.positions
             yield records
 
-    def drained(self) -> bool:
+    def is_caught_up(self) -> bool:
         """Whether the last fetches reached the ends of their partitions."""
         states = self._consumer._subscription.assignment
-        ends = {place.partition: state.highwater or 0 for place, state in list(states.items())}
+        ends = {each.partition: state.highwater or 0 for each, state in list(states.items())}
         return all(at >= ends.get(partition, 0) for partition, at in self.positions.items())
 
     def leave(self) -> None:

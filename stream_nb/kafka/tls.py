@@ -12,7 +12,7 @@ from typing import Any
 
 from stream_nb.errors import UsageError, require
 
-Settings = Mapping[str, str]
+type _Properties = Mapping[str, str]
 
 HOST_CHECK = "ssl.endpoint.identification.algorithm"
 _CHECKS = {HOST_CHECK: "https", "enable.ssl.certificate.verification": "true"}
@@ -41,7 +41,7 @@ KEYS = {
 }
 
 
-def client_context(settings: Settings) -> ssl.SSLContext:
+def client_context(settings: _Properties) -> ssl.SSLContext:
     """A context that verifies the broker's certificate and host name."""
     for key, value in _CHECKS.items():
         if settings.get(key, value).lower() != value:
@@ -60,7 +60,7 @@ def client_context(settings: Settings) -> ssl.SSLContext:
     return context
 
 
-def _limit_versions(context: ssl.SSLContext, settings: Settings) -> None:
+def _limit_versions(context: ssl.SSLContext, settings: _Properties) -> None:
     newest = {"TLS": ssl.TLSVersion.TLSv1_3, **_VERSIONS}.get(settings.get("ssl.protocol", "TLS"))
     if newest is None:
         raise UsageError("ssl.protocol must be TLS, TLSv1.2 or TLSv1.3")
@@ -71,7 +71,7 @@ def _limit_versions(context: ssl.SSLContext, settings: Settings) -> None:
     context.minimum_version, context.maximum_version = min(versions), max(versions)
 
 
-def _load_authorities(context: ssl.SSLContext, settings: Settings) -> None:
+def _load_authorities(context: ssl.SSLContext, settings: _Properties) -> None:
     key = _one_of(settings, *_AUTHORITY)
     if key is None or (key, settings[key]) == ("ssl.ca.location", "probe"):
         context.load_default_certs()
@@ -88,7 +88,7 @@ def _load_authorities(context: ssl.SSLContext, settings: Settings) -> None:
             raise UsageError(f"{key} holds no certificate that can be read") from None
 
 
-def _load_identity(context: ssl.SSLContext, settings: Settings) -> None:
+def _load_identity(context: ssl.SSLContext, settings: _Properties) -> None:
     certificate = _one_of(settings, _KEYSTORE, *_CERTIFICATE)
     key = _one_of(settings, _KEYSTORE, *_KEY)
     if not (certificate and key):
@@ -117,14 +117,14 @@ def _load_identity(context: ssl.SSLContext, settings: Settings) -> None:
         raise UsageError(f"loading {key} needs a writable TMPDIR: {error.strerror}") from None
 
 
-def _one_of(settings: Settings, *keys: str) -> str | None:
+def _one_of(settings: _Properties, *keys: str) -> str | None:
     given = [key for key in keys if key in settings]
     if len(given) > 1:
         raise UsageError(f"{' and '.join(given)} are both set: keep one")
     return given[0] if given else None
 
 
-def _read(settings: Settings, key: str) -> bytes:
+def _read(settings: _Properties, key: str) -> bytes:
     value = settings[key]
     if not key.endswith(".location"):
         return _unfold_pem(value)
@@ -149,7 +149,7 @@ def _is_pem(store: bytes) -> bool:
     return b"-----BEGIN " in store
 
 
-def _open_pkcs12(store: bytes, settings: Settings, key: str, password_key: str) -> Any:
+def _open_pkcs12(store: bytes, settings: _Properties, key: str, password_key: str) -> Any:
     if store.startswith(_JAVA_MAGIC):
         raise UsageError(
             f"{key} is in Java's own format, JKS; convert it, and name the new file there: "

@@ -17,7 +17,14 @@ PARTITIONS = 4
 LABELED = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 REJECTED = {"cleanup.policy": "compact"}
 
-_STOCK_BATCH_BYTES = 1_000_000
+_DEFAULT_BATCH_BYTES = 1_000_000
+_NOT_READY = (
+    errors.CoordinatorLoadInProgressError,
+    errors.CoordinatorNotAvailableError,
+    errors.NotCoordinatorError,
+    errors.OffsetNotAvailableError,
+    errors.UnknownTopicOrPartitionError,
+)
 
 log = logging.getLogger(__name__)
 
@@ -26,9 +33,9 @@ class Topic(NamedTuple):
     name: str
     id: str
     partitions: int
-    batch_bytes: int = _STOCK_BATCH_BYTES  # the largest batch that it accepts
+    batch_bytes: int = _DEFAULT_BATCH_BYTES  # the largest batch that it accepts
     compacted: bool = False  # it then refuses a record with no key
-    assumed: bool = False  # the account may not read its settings, so those two are stock
+    assumed: bool = False  # the account may not read its settings, so those two are guesses
 
 
 class Topics:
@@ -43,53 +50,56 @@ class Topics:
 
     def find(self, name: str) -> Topic | None:
         with translated(f"describe topic {name}"):
-            (found,) = self._admin.describe_topics([name])
-            error = errors.for_code(found["error_code"])
+            (answer,) = self._admin.describe_topics([name])
+            error = errors.for_code(answer["error_code"])
             if error is errors.UnknownTopicOrPartitionError:
                 return None
             if error is not errors.NoError:
                 raise error(name)
-        return Topic(name, str(found["topic_id"]), len(found["partitions"]))
+        return Topic(name, str(answer["topic_id"]), len(answer["partitions"]))
 
     def ensure(self, name: str, settings: dict[str, str] | None = None) -> Topic:
         """Find the topic, or else make it with `settings`."""
         topic = self.find(name) or self._create(name, settings or {})
-        found = self._settings(name)
-        limit = min(int(found.get("max.message.bytes", _STOCK_BATCH_BYTES)), limits.BATCH_BYTES)
-        if found.get("compression.type", "producer") not in ("producer", "uncompressed"):
+        answer = self._settings(name)
+        limit = min(int(answer.get("max.message.bytes", _DEFAULT_BATCH_BYTES)), limits.BATCH_BYTES)
+        if answer.get("compression.type", "producer") not in ("producer", "uncompressed"):
             limit -= limit // 32 + 64  # the broker checks again after compressing, and noise grows
-        compacted = "compact" in found.get("cleanup.policy", "")
-        return topic._replace(batch_bytes=limit, compacted=compacted, assumed=not found)
+        compacted = "compact" in answer.get("cleanup.policy", "")
+        return topic._replace(batch_bytes=limit, compacted=compacted, assumed=not answer)
 
     def warn_of_loss(self, labeled: str) -> None:
         settings = LABELED | self._settings(labeled)
         if "compact" in settings["cleanup.policy"]:
             log.warning(
                 "%s is compacted, so a replay will lose all but the last record of each key: "
-                "set cleanup.policy=delete", labeled,
-            )  # fmt: skip
+                "set cleanup.policy=delete",
+                labeled,
+            )
         for limit in ("retention.ms", "retention.bytes"):
             if int(settings[limit]) >= 0 and "delete" in settings["cleanup.policy"]:
                 log.warning(
                     "%s has %s=%s, so a replay will lose older records: set it to -1",
-                    labeled, limit, settings[limit],
-                )  # fmt: skip
+                    labeled,
+                    limit,
+                    settings[limit],
+                )
 
     def starts(self, topic: Topic) -> dict[int, int]:
         return self._offsets(topic, OffsetSpec.EARLIEST)
 
     def ends(self, topic: Topic) -> dict[int, int]:
-        """Where committed reading ends for now; an open transaction holds that back."""
+        """The last stable offsets: where committed reading ends, before any open transaction."""
         return self._offsets(topic, OffsetSpec.LATEST)
 
-    def written(self, topic: Topic) -> dict[int, int]:
+    def high_watermarks(self, topic: Topic) -> dict[int, int]:
         """Where the log ends, open transactions included."""
         return self._offsets(topic, OffsetSpec.LATEST, "read_uncommitted")
 
     def at_time(self, topic: Topic, seconds: float) -> dict[int, int]:
         """The first offset stamped at or after a time, or else the end."""
-        found, ends = self._offsets(topic, max(int(seconds * 1000), 0)), self.ends(topic)
-        return {partition: at if at >= 0 else ends[partition] for partition, at in found.items()}
+        answer, ends = self._offsets(topic, max(int(seconds * 1000), 0)), self.ends(topic)
+        return {partition: at if at >= 0 else ends[partition] for partition, at in answer.items()}
 
     def await_markers(self, written: dict[tuple[str, int], int]) -> None:
         """A commit returns before its records can be read; let the next command find them."""
@@ -101,11 +111,13 @@ class Topics:
                     break
                 time.sleep(0.01)
 
-    def waiting(self, topic: Topic, group: str) -> dict[int, int]:
+    def lag(self, topic: Topic, group: str) -> dict[int, int]:
         """How far a group's committed offsets are from the end of each partition."""
         with translated(f"read the offsets of group {group}"):
-            found = _patiently(lambda: self._admin.list_group_offsets(group))[group]
-        done = {at.partition: entry.offset for at, entry in found.items() if at.topic == topic.name}
+            answer = _with_retries(lambda: self._admin.list_group_offsets(group))[group]
+        done = {
+            at.partition: entry.offset for at, entry in answer.items() if at.topic == topic.name
+        }
         starts, ends = self.starts(topic), self.ends(topic)
         return {p: max(end - max(done.get(p, 0), starts[p]), 0) for p, end in ends.items()}
 
@@ -127,26 +139,22 @@ class Topics:
         """Empty where the account may not read them."""
         with translated(f"read the settings of topic {name}"):
             resource = ConfigResource(ConfigResourceType.TOPIC, name)
-            found = self._admin.describe_configs([resource], config_filter="all")["topic"][name]
-        return {key: entry["value"] for key, entry in found.items()}
+            answer = self._admin.describe_configs([resource], config_filter="all")["topic"][name]
+        return {key: entry["value"] for key, entry in answer.items()}
 
     def _offsets(
         self, topic: Topic, wanted: Any, isolation: str = "read_committed"
     ) -> dict[int, int]:
         asked = {TopicPartition(topic.name, index): wanted for index in range(topic.partitions)}
         with translated(f"read the offsets of topic {topic.name}"):
-            found = _patiently(lambda: self._admin.list_partition_offsets(asked, isolation))
-        return {place.partition: at.offset for place, at in sorted(found.items())}
+            answer = _with_retries(lambda: self._admin.list_partition_offsets(asked, isolation))
+        return {place.partition: at.offset for place, at in sorted(answer.items())}
 
 
-def _patiently(ask: Callable[[], Any]) -> Any:
+def _with_retries(ask: Callable[[], Any]) -> Any:
     """A new leader or coordinator needs a moment, which the admin client does not give it."""
     for _ in range(20):
-        with contextlib.suppress(
-            errors.UnknownTopicOrPartitionError, errors.OffsetNotAvailableError,
-            errors.CoordinatorNotAvailableError, errors.CoordinatorLoadInProgressError,
-            errors.NotCoordinatorError,
-        ):  # fmt: skip
+        with contextlib.suppress(*_NOT_READY):
             return ask()
         time.sleep(0.1)
     return ask()

@@ -1,21 +1,59 @@
-"""Kernels for Kafka's record batch format, version 2. Every length that they read is checked."""
+"""Kernels for Kafka's record batch format, version 2. Every length that they read is checked.
 
-from stream_nb.features.cells import copy
-from stream_nb.jit import Bytes, Ints, inlined, kernel, unsigned
+A batch starts with 61 bytes of big-endian numbers, at these places:
+
+     0 base offset     8 length           12 leader epoch     16 magic (2)      17 CRC-32C
+    21 attributes     23 last offset delta    27 base timestamp    35 max timestamp
+    43 producer id    51 producer epoch       53 base sequence     57 record count
+
+In a record every number is a zigzag varint, and a string is its length (-1 for null) and bytes:
+
+    length | attributes | timestamp delta | offset delta | key | value | header count | headers
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from stream_nb.byte_strings import ByteStrings, copy
+from stream_nb.formats.batch import HEADERS, KEY, OFFSET, PARTITION, TIMESTAMP, VALUE
+from stream_nb.jit import Bytes, Flags, Ints, inlined, kernel, unsigned
 
 HEADER = 61
 CRC_AT, CHECKED_FROM = 17, 21
 CODEC, APPEND_TIME, TRANSACTIONAL, CONTROL = 7, 8, 16, 32  # attribute bits
 
 # The columns of a table of batches. Records from LOW up to, but not including, HIGH are wanted.
-START, END, BASE, LOW, HIGH, COUNT, ATTRIBUTES, PRODUCER, TIME, CRC, EPOCH, OWNER = range(12)
-# The rows of a table of records. Each of the last three is followed by its end.
-PARTITION, OFFSET, TIMESTAMP, KEY, _, VALUE, _, HEADERS, _ = range(9)
-BATCH_COLUMNS, RECORD_ROWS = 12, 9
+START, END, BASE, LOW, HIGH, COUNT, ATTRIBUTES, PRODUCER, TIME, CRC, EPOCH = range(11)
+PARTITION_ID, BATCH_COLUMNS = 11, 12
 
 SMALLEST_RECORD = 7
 OLD_FORMAT, MALFORMED = -1, -2
 _INVALID = -(2**62)
+_FRAMING = 24  # at most this many bytes of lengths and deltas for each record
+
+
+class ProducerRecords(NamedTuple):
+    keys: ByteStrings
+    values: ByteStrings
+    headers: ByteStrings  # as they are on the wire
+
+    @classmethod
+    def of_values(cls, values: ByteStrings) -> Self:
+        zeros = np.zeros(values.size, np.int64)
+        zero = np.zeros(1, np.uint8)  # as a header count
+        return cls(ByteStrings(zero, zeros, zeros - 1), values, ByteStrings(zero, zeros, zeros + 1))
+
+    def take(self, rows: Ints | Flags | slice) -> ProducerRecords:
+        return ProducerRecords(*(part.take(rows) for part in self))
+
+    def sizes(self) -> Ints:
+        """The most that each record can take up in a batch."""
+        key, value, headers = (np.maximum(part.ends - part.starts, 0) for part in self)
+        return np.asarray(key + value + headers + _FRAMING)
+
+    def too_large(self, batch_bytes: int) -> Flags:
+        return self.sizes() > batch_bytes - HEADER
 
 
 @inlined
@@ -62,7 +100,7 @@ def list_batches(data: Bytes, partition: int, low: int, batches: Ints) -> int:
         row, base = batches[count], _big_endian(data, at, 8)
         if not 0 <= base < 2**62 or data[at + 23] > 127:
             return MALFORMED
-        row[START], row[END], row[BASE], row[OWNER] = at + HEADER, end, base, partition
+        row[START], row[END], row[BASE], row[PARTITION_ID] = at + HEADER, end, base, partition
         row[LOW], row[HIGH] = max(base, low), base + _big_endian(data, at + 23, 4) + 1
         row[EPOCH], row[CRC] = _big_endian(data, at + 12, 4), _big_endian(data, at + CRC_AT, 4)
         row[CRC] &= 0xFFFFFFFF
@@ -96,13 +134,10 @@ def list_records(data: Bytes, batches: Ints, records: Ints) -> tuple[int, int]:
                 return before, index
             at, previous = after, delta
             if batch[LOW] <= batch[BASE] + delta < batch[HIGH]:
-                records[PARTITION, count], records[OFFSET, count] = (
-                    batch[OWNER],
-                    batch[BASE] + delta,
-                )
-                records[TIMESTAMP, count] = batch[TIME] + delay * (
-                    not batch[ATTRIBUTES] & APPEND_TIME
-                )
+                delay *= not batch[ATTRIBUTES] & APPEND_TIME
+                records[PARTITION, count] = batch[PARTITION_ID]
+                records[OFFSET, count] = batch[BASE] + delta
+                records[TIMESTAMP, count] = batch[TIME] + delay
                 records[KEY, count], records[KEY + 1, count] = key, key_end
                 records[VALUE, count], records[VALUE + 1, count] = value, value_end
                 records[HEADERS, count], records[HEADERS + 1, count] = headers, end
@@ -125,23 +160,19 @@ def _put_varint(value: int, out: Bytes, to: int) -> int:
 
 
 @kernel
-def pack_records(
-    keys: Bytes, key_starts: Ints, key_ends: Ints, values: Bytes, value_starts: Ints,
-    value_ends: Ints, headers: Bytes, header_starts: Ints, header_ends: Ints, first: int,
-    out: Bytes,
-) -> tuple[int, int]:  # fmt: skip
+def pack_records(records: ProducerRecords, first: int, out: Bytes) -> tuple[int, int]:
     """Write records from `first` on after room for a header; return the next and the size."""
-    to = HEADER
-    for row in range(first, len(value_starts)):
-        key, value = key_ends[row] - key_starts[row], value_ends[row] - value_starts[row]
-        size = 2 + _varint_size(row - first) + header_ends[row] - header_starts[row]
+    (keys, values, headers), to = records, HEADER
+    for row in range(first, len(values.starts)):
+        key, value = keys.ends[row] - keys.starts[row], values.ends[row] - values.starts[row]
+        size = 2 + _varint_size(row - first) + headers.ends[row] - headers.starts[row]
         size += _varint_size(key) + max(key, 0) + _varint_size(value) + max(value, 0)
         if to + _varint_size(size) + size > len(out):
             return row, to
         to = _put_varint(size, out, to)
         out[to] = out[to + 1] = 0  # attributes, and the batch's own timestamp
         to = _put_varint(key, out, _put_varint(row - first, out, to + 2))
-        to = _put_varint(value, out, copy(keys, key_starts[row], key_ends[row], out, to))
-        to = copy(values, value_starts[row], value_ends[row], out, to)
-        to = copy(headers, header_starts[row], header_ends[row], out, to)
-    return len(value_starts), to
+        to = _put_varint(value, out, copy(keys.data, keys.starts[row], keys.ends[row], out, to))
+        to = copy(values.data, values.starts[row], values.ends[row], out, to)
+        to = copy(headers.data, headers.starts[row], headers.ends[row], out, to)
+    return len(values.starts), to

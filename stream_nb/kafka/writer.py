@@ -14,7 +14,7 @@ from kafka.producer.producer_batch import ProducerBatch
 
 from stream_nb.errors import BrokerError, OutageError
 from stream_nb.kafka.cluster import Cluster, translated
-from stream_nb.kafka.outgoing import Batch
+from stream_nb.kafka.outgoing import PackedBatch
 from stream_nb.kafka.reader import Membership
 
 _UNSENT_BYTES = 16 << 20  # the library's own queue has no bound
@@ -22,17 +22,20 @@ _UNSENT_BYTES = 16 << 20  # the library's own queue has no bound
 
 class Writer:
     def __init__(
-        self, cluster: Cluster, transactional_id: str | None = None, timeout: float = 60.0,
-        patience: float = 15.0,
-    ) -> None:  # fmt: skip
-        """The broker aborts a transaction after `timeout`; we wait `patience` for each step."""
-        self._patience = patience
+        self,
+        cluster: Cluster,
+        transactional_id: str | None = None,
+        timeout: float = 60.0,
+        request_timeout: float = 15.0,
+    ) -> None:
+        """The broker aborts a transaction after `timeout`. Both are in seconds."""
+        self._request_timeout = request_timeout
         self._producer = cluster.connect(
             KafkaProducer,
             transactional_id=transactional_id,
             transaction_timeout_ms=int(timeout * 1000),
             enable_idempotence=True,
-            max_block_ms=int(patience * 1000),
+            max_block_ms=int(request_timeout * 1000),
             max_request_size=8 << 20,
             retry_backoff_ms=2,
             metrics_enabled=False,
@@ -64,21 +67,21 @@ class Writer:
         self._producer._closed = True
         self._producer.close()
 
-    def send(self, batches: Iterable[Batch]) -> None:
+    def send(self, batches: Iterable[PackedBatch]) -> None:
         accumulator = self._producer._accumulator
         for batch in batches:
-            place = TopicPartition(batch.topic.name, batch.partition)
-            with translated(f"write to topic {place.topic}"):
-                self._producer.partitions_for(place.topic)
+            partition = TopicPartition(batch.topic.name, batch.partition)
+            with translated(f"write to topic {partition.topic}"):
+                self._producer.partitions_for(partition.topic)
                 if self._manager.has_error():
                     self.flush()  # raises the batch's own error, which the library's would hide
                 if self._manager.is_transactional():
                     self._begin()
-                    self._manager.maybe_add_partition_to_transaction(place)
-            queued = ProducerBatch(place, batch)
-            with accumulator._tp_lock(place):
+                    self._manager.maybe_add_partition_to_transaction(partition)
+            queued = ProducerBatch(partition, batch)
+            with accumulator._tp_lock(partition):
                 accumulator._incomplete.add(queued)
-                accumulator._batches[place].append(queued)
+                accumulator._batches[partition].append(queued)
             self._unsent.append(queued)
             self._unsent_bytes += batch.size_in_bytes()
             if self._unsent_bytes > _UNSENT_BYTES:
@@ -92,11 +95,11 @@ class Writer:
             queued = self._unsent[0]
             batch, future = queued.records, queued.produce_future
             with translated(f"write to topic {batch.topic.name}"):
-                if not future.wait(self._patience):
+                if not future.wait(self._request_timeout):
                     raise self._manager.last_error or TimeoutError("Kafka did not answer")
                 offset, _, failure = future.value
                 if failure:
-                    raise _refusal(batch, failure(0))
+                    raise _explained(batch, failure(0))
             self.ends[batch.topic.name, batch.partition] = offset + batch.next_offset()
             self._unsent_bytes -= self._unsent.popleft().records.size_in_bytes()
 
@@ -133,15 +136,17 @@ class Writer:
     def _await(self, result: Any) -> None:
         """The library's own calls wait for ever."""
         self._sender.wakeup()
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._request_timeout
         while not result.wait(timeout_ms=100):
             if self._manager.has_fatal_error():
                 raise self._manager.last_error
             if time.monotonic() > deadline:
-                raise OutageError(f"Kafka did not answer a transaction in {self._patience:g} s")
+                raise OutageError(
+                    f"Kafka did not answer a transaction in {self._request_timeout:g} s"
+                )
 
 
-def _refusal(batch: Batch, error: Exception) -> Exception:
+def _explained(batch: PackedBatch, error: Exception) -> Exception:
     """A limit that was lowered is read again after an outage; an assumed one would stay wrong."""
     if batch.topic.assumed and isinstance(error, errors.MessageSizeTooLargeError):
         return BrokerError(

@@ -1,1 +1,1 @@
-"""The two loops, learning and scoring, and the jobs that share their parts."""
+"""The service: a loop that learns the labeled topic, and one that answers the unlabeled."""

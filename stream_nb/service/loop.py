@@ -5,28 +5,28 @@ import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from stream_nb.errors import OutageError
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.service.status import Status
 from stream_nb.settings import Overrides, PredictionOptions, ScoringOptions, TopicNames
+from stream_nb.state import ModelState, SnapshotStore
 
-CHECK_EVERY = 2.0  # seconds between looks at the topics themselves
+CHECK_EVERY = 2.0  # seconds between checks of the topics' metadata and offsets
 LONGEST_POLL = 0.5  # and so the longest that a stop goes unnoticed
-_LONGEST_PAUSE = 4.0
+_LONGEST_BACKOFF = 4.0
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServiceSettings:
     cluster: Cluster
     names: TopicNames
-    path: Path
-    choices: Overrides = field(default_factory=Overrides)
+    store: SnapshotStore
+    overrides: Overrides = field(default_factory=Overrides)
     scoring: ScoringOptions = field(default_factory=ScoringOptions)
-    answering: PredictionOptions = field(default_factory=PredictionOptions)
+    prediction: PredictionOptions = field(default_factory=PredictionOptions)
     only: str | None = None
     until_idle: bool = False
     accept_gap: bool = False
@@ -34,19 +34,19 @@ class Settings:
     checkpoint_every: float = 30.0
 
 
-class Every:
-    """True at first, and then once in each interval."""
+class Interval:
+    """Comes due once in so many seconds, and at first only if `due_now`."""
 
-    def __init__(self, seconds: float, clock: Callable[[], float]) -> None:
-        self._seconds, self._clock, self._next = seconds, clock, clock()
+    def __init__(self, seconds: float, clock: Callable[[], float], due_now: bool = False) -> None:
+        self._seconds, self._clock = seconds, clock
+        self._next = clock() + (0 if due_now else seconds)
 
-    def __call__(self) -> bool:
-        due = self._clock() >= self._next
-        if due:
-            self.postpone()
+    def is_due(self) -> bool:
+        if due := self._clock() >= self._next:
+            self.restart()
         return due
 
-    def postpone(self) -> None:
+    def restart(self) -> None:
         self._next = self._clock() + self._seconds
 
 
@@ -55,17 +55,19 @@ class Loop:
 
     name: str
 
-    def __init__(self, settings: Settings, status: Status, stop: threading.Event) -> None:
-        self.settings, self.status, self.stop = settings, status, stop
-        self._pause = 0.0
+    def __init__(
+        self, settings: ServiceSettings, state: ModelState, status: Status, stop: threading.Event
+    ) -> None:
+        self.settings, self.state, self.status, self.stop = settings, state, status, stop
+        self._backoff = 0.0
         self._causes: set[str] = set()  # that have been logged in this outage
 
     def attempt(self) -> None:
         raise NotImplementedError
 
     def run(self) -> None:
-        while not self.stop.wait(self._pause):
-            self.status.turn(self.name)
+        while not self.stop.wait(self._backoff):
+            self.status.heartbeat(self.name)
             try:
                 self.attempt()
                 break
@@ -74,12 +76,12 @@ class Loop:
                     self._causes.add(cause)
                     log.warning("%s is interrupted, and will try again: %s", self.name, error)
                 self.status.outages[self.name] = str(error)
-                self._pause = min(self._pause * 2 + 0.1, _LONGEST_PAUSE)
-        self.status.turns.pop(self.name, None)
+                self._backoff = min(self._backoff * 2 + 0.1, _LONGEST_BACKOFF)
+        self.status.heartbeats.pop(self.name, None)
 
-    def working(self) -> None:
-        """Say that Kafka has answered."""
-        self._pause = 0.0
+    def end_outage(self) -> None:
+        """Kafka has answered."""
+        self._backoff = 0.0
         self._causes.clear()
         if self.status.outages.pop(self.name, None):
             log.info("%s has resumed", self.name)

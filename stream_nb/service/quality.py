@@ -1,4 +1,4 @@
-"""Live quality: score a sample of labeled records just before they are learned."""
+"""Prequential evaluation: score a sample of labeled records just before they are learned."""
 
 import threading
 import time
@@ -13,26 +13,26 @@ from stream_nb.model.model import Model
 from stream_nb.model.statistics import Examples
 
 RECENT = 2_000  # scored records behind a report
-PAST = 10_000  # scored records before those, which drift is judged against
+PAST = 10_000  # scored records before those, which drift is tested against
 DRIFT_HOLDS = 900.0  # seconds; a catch-up can pass a change between two scrapes
 
 # Work is counted in features, of which a short word has about twenty.
 _WORK_A_SECOND = 80_000
 _WORK_SAVED = 2 * _WORK_A_SECOND
 _WORK_A_BATCH = 16_000
-_GROWTH = 1.125  # a backlog can pass in no time, so growing by this much also earns a look
+_GROWTH = 1.125  # a backlog can pass in no time, so growing by this much also earns a sample
 
-_SUDDEN = 250  # a second, shorter window, so that a slow stream shows a large fall early
-_JUDGE_EVERY = 50
+_SHORT_WINDOW = 250  # a second, shorter window, so that a slow stream shows a large fall early
+_TEST_EVERY = 50
 _ACCURACY_FALL, _RECALL_FALL = 0.05, 0.4
-_SURPRISE = 15.0  # chance alone gives such a fall less than once in exp(15) tests
+_LOG_LIKELIHOOD_RATIO = 15.0  # chance alone gives such a fall less than once in exp(15) tests
 
 _LABEL, _PREDICTED, _MAJORITY, _PREVIOUS = range(4)
 _NOTHING = -1
 
 
 @dataclass(frozen=True)
-class Report:
+class QualityReport:
     """Figures over the most recently scored records. An abstention counts as a miss."""
 
     records: int = 0
@@ -44,31 +44,31 @@ class Report:
     confusion: dict[tuple[str, str | None], int] = field(default_factory=dict)  # label, predicted
 
 
-class Quality:
+class QualityMonitor:
     """One thread observes; any thread may ask for a report."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         self._random = np.random.default_rng(0)
-        self._credit, self._credited_at = float(_WORK_SAVED), clock()
-        self._seen = self._seen_at_look = 0
+        self._budget, self._budget_at = float(_WORK_SAVED), clock()
+        self._seen = self._seen_at_sample = 0
         self._last_label: str | None = None
-        self._unjudged = 0
+        self._untested = 0
         self._drifted_at = -np.inf
         self._lock = threading.Lock()
         self._codes: dict[str, int] = {}
-        self._trials: NDArray[np.int32] = np.empty((0, 4), np.int32)  # oldest first
+        self._outcomes: NDArray[np.int32] = np.empty((0, 4), np.int32)  # oldest first
 
     def observe(self, model: Model, examples: Examples) -> None:
         """Score some of a batch that the model has not learned yet."""
         now = self._clock()
-        earned = (now - self._credited_at) * _WORK_A_SECOND
-        self._credit, self._credited_at = min(self._credit + earned, _WORK_SAVED), now
+        earned = (now - self._budget_at) * _WORK_A_SECOND
+        self._budget, self._budget_at = min(self._budget + earned, _WORK_SAVED), now
         self._seen += len(examples.labels)
-        if self._credit <= 0 and self._seen < self._seen_at_look * _GROWTH:
+        if self._budget <= 0 and self._seen < self._seen_at_sample * _GROWTH:
             self._last_label = None
             return
-        self._seen_at_look = self._seen
+        self._seen_at_sample = self._seen
         # Corrections are left out: the model has seen them, under the wrong label.
         usable = np.flatnonzero((examples.weights > 0) & (examples.was < 0))
         if not len(usable):
@@ -76,21 +76,21 @@ class Quality:
         if sizes := model.class_sizes():
             self._score(model, examples, usable, max(sizes, key=sizes.__getitem__))
         self._last_label = examples.names[examples.labels[usable[-1]]]
-        if self._unjudged >= _JUDGE_EVERY:
-            self._unjudged = 0
-            if _has_fallen(self._trials, _SUDDEN) or _has_fallen(self._trials, RECENT):
+        if self._untested >= _TEST_EVERY:
+            self._untested = 0
+            if _has_fallen(self._outcomes, _SHORT_WINDOW) or _has_fallen(self._outcomes, RECENT):
                 self._drifted_at = now
 
-    def report(self) -> Report:
+    def report(self) -> QualityReport:
         with self._lock:
-            trials, names = self._trials[-RECENT:], list(self._codes)
-        if not len(trials):
-            return Report()
-        pairs = Counter(zip(*trials.T[[_LABEL, _PREDICTED]].tolist(), strict=True))
-        sizes = Counter(trials[:, _LABEL].tolist())
-        hits = (trials == trials[:, [_LABEL]]).mean(axis=0).tolist()
-        return Report(
-            records=len(trials),
+            outcomes, names = self._outcomes[-RECENT:], list(self._codes)
+        if not len(outcomes):
+            return QualityReport()
+        pairs = Counter(zip(*outcomes.T[[_LABEL, _PREDICTED]].tolist(), strict=True))
+        sizes = Counter(outcomes[:, _LABEL].tolist())
+        hits = (outcomes == outcomes[:, [_LABEL]]).mean(axis=0).tolist()
+        return QualityReport(
+            records=len(outcomes),
             accuracy=hits[_PREDICTED],
             majority=hits[_MAJORITY],
             previous=hits[_PREVIOUS],
@@ -110,21 +110,21 @@ class Quality:
         chosen, most = np.arange(len(usable)), 1 + int(_WORK_A_BATCH / work)
         if len(usable) > most:  # at random, since even steps could keep time with the labels
             chosen = np.sort(self._random.choice(len(usable), most, replace=False, shuffle=False))
-        if self._credit > 0:
-            self._credit -= len(chosen) * work
+        if self._budget > 0:
+            self._budget -= len(chosen) * work
         scores = model.predict(features.take(usable[chosen]))
-        trials = np.empty((len(chosen), 4), np.int32)
+        outcomes = np.empty((len(chosen), 4), np.int32)
         with self._lock:
             labels = self._encode(examples.names, examples.labels[usable[chosen]])
             before = np.where(chosen > 0, examples.labels[usable[chosen - 1]], _NOTHING)
-            trials[:, _LABEL] = labels
-            trials[:, _PREDICTED] = self._encode(scores.classes, scores.best)
-            trials[:, _MAJORITY] = self._code(largest)
-            trials[:, _PREVIOUS] = self._encode(examples.names, before)
+            outcomes[:, _LABEL] = labels
+            outcomes[:, _PREDICTED] = self._encode(scores.classes, scores.best)
+            outcomes[:, _MAJORITY] = self._code(largest)
+            outcomes[:, _PREVIOUS] = self._encode(examples.names, before)
             if chosen[0] == 0 and self._last_label is not None:
-                trials[0, _PREVIOUS] = self._code(self._last_label)
-            self._trials = np.concatenate([self._trials, trials])[-RECENT - PAST :]
-        self._unjudged += len(chosen)
+                outcomes[0, _PREVIOUS] = self._code(self._last_label)
+            self._outcomes = np.concatenate([self._outcomes, outcomes])[-RECENT - PAST :]
+        self._untested += len(chosen)
 
     def _code(self, name: str) -> int:
         return self._codes.setdefault(name, len(self._codes))
@@ -138,13 +138,13 @@ class Quality:
         return np.asarray(codes[indices])
 
 
-def _has_fallen(trials: NDArray[np.int32], window: int) -> bool:
-    """Whether accuracy, or one class's recall, is clearly lower in the last `window` trials."""
-    if len(trials) < window + _SUDDEN:
+def _has_fallen(outcomes: NDArray[np.int32], window: int) -> bool:
+    """Whether accuracy, or one class's recall, is clearly lower in the last `window` outcomes."""
+    if len(outcomes) < window + _SHORT_WINDOW:
         return False
-    outcomes = 2 * trials[:, _LABEL] + (trials[:, _LABEL] == trials[:, _PREDICTED])
-    size = int(outcomes.max() | 1) + 1
-    periods = [np.bincount(part, minlength=size) for part in np.split(outcomes, [-window])]
+    cells = 2 * outcomes[:, _LABEL] + (outcomes[:, _LABEL] == outcomes[:, _PREDICTED])
+    size = int(cells.max() | 1) + 1
+    periods = [np.bincount(part, minlength=size) for part in np.split(cells, [-window])]
     by_class = np.reshape(periods, (2, -1, 2)).swapaxes(0, 1)  # [class, past or now, miss or hit]
     tables = np.concatenate([by_class.sum(axis=0, keepdims=True), by_class]) + 1e-9
     totals = tables.sum(axis=2, keepdims=True)
@@ -153,5 +153,5 @@ def _has_fallen(trials: NDArray[np.int32], window: int) -> bool:
     fell[0] = past[0] - now[0] > _ACCURACY_FALL
     # Half the G statistic, which holds up on the few records of a small class.
     expected = totals * tables.sum(axis=1, keepdims=True) / totals.sum(axis=1, keepdims=True)
-    surprise = (tables * np.log(tables / expected)).sum(axis=(1, 2))
-    return bool((fell & (surprise > _SURPRISE)).any())
+    ratio = (tables * np.log(tables / expected)).sum(axis=(1, 2))
+    return bool((fell & (ratio > _LOG_LIKELIHOOD_RATIO)).any())

@@ -2,132 +2,122 @@
 
 import math
 import threading
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from stream_nb.errors import OutageError, StreamNBError
-from stream_nb.kafka.cluster import InstanceTakenError
+from stream_nb.errors import EmptyModelError, InstanceTakenError, OutageError
 from stream_nb.kafka.reader import GroupReader
 from stream_nb.kafka.topics import REJECTED, Topic, Topics
 from stream_nb.kafka.writer import Writer
-from stream_nb.service.loop import CHECK_EVERY, Every, Loop, Settings
+from stream_nb.service.loop import CHECK_EVERY, Interval, Loop, ServiceSettings
 from stream_nb.service.status import Status
-from stream_nb.service.transactions import ModelChangedError, Shift
+from stream_nb.service.transactions import ModelChangedError, TransactionalScorer
+from stream_nb.state import ModelState
 
 # Brokers look for expired transactions every 10 s, so readers wait for a dead one 14 s at most.
 TRANSACTION_TIMEOUT = 4.0
-_JOIN_PATIENCE = 60.0
-_TAKEN_AGAIN, _FAILED_AGAIN = 60.0, 10.0  # seconds within which a second time is no accident
-_TIME_TO_HEAR = 2.0  # for a rival to join, and a heartbeat to say so
+_REQUEST_TIMEOUT, _JOIN_TIMEOUT = 6.0, 60.0
+_FENCED_AGAIN, _FAILED_AGAIN = 60.0, 10.0  # seconds within which a second time is no accident
+_HEARTBEAT_WAIT = 2.0  # for a duplicate instance to join, and a heartbeat to say so
 
 
 class ScoringLoop(Loop):
     name = "scoring"
 
     def __init__(
-        self,
-        settings: Settings,
-        status: Status,
-        stop: threading.Event,
-        format: Callable[[], str],
-        instance: str,
+        self, settings: ServiceSettings, state: ModelState, status: Status, stop: threading.Event
     ) -> None:
-        super().__init__(settings, status, stop)
-        self._format = format  # known only once a snapshot has been loaded
-        self._instance = instance
-        self._goal: dict[int, int] | None = None  # the ends that were seen at the start
-        self._taken_at = self._failed_at = -math.inf
+        super().__init__(settings, state, status, stop)
+        assert settings.instance
+        self._instance = settings.instance
+        self._initial_ends: dict[int, int] = {}  # where --until-idle stops
+        self._fenced_at = self._failed_at = -math.inf
 
     def attempt(self) -> None:
         """Take the name back once: a join of our own that the network held up also takes it."""
         try:
-            self._work()
+            self._connect_and_score()
         except InstanceTakenError as error:
-            before, self._taken_at = self._taken_at, self.status.clock()
-            if self._taken_at - before < _TAKEN_AGAIN:
+            before, self._fenced_at = self._fenced_at, self.status.clock()
+            if self._fenced_at - before < _FENCED_AGAIN:
                 raise
             self.stop.wait(CHECK_EVERY)  # any other late joins arrive meanwhile
             raise OutageError(f"something else has joined as {self._instance}") from error
 
-    def _work(self) -> None:
+    def _connect_and_score(self) -> None:
         names, cluster = self.settings.names, self.settings.cluster
+        transactional_id = f"{names.name}-{self._instance}"
         with Topics(cluster) as topics:
             source = topics.ensure(names.unlabeled)
             targets = topics.ensure(names.predictions), topics.ensure(names.rejected, REJECTED)
-            self._goal = self._goal or topics.ends(source)
+            self._initial_ends = self._initial_ends or topics.ends(source)
             while self._await_model(topics, source):
                 with (
-                    Writer(
-                        cluster, f"{names.name}-{self._instance}", TRANSACTION_TIMEOUT, 6
-                    ) as writer,
+                    Writer(cluster, transactional_id, TRANSACTION_TIMEOUT, _REQUEST_TIMEOUT) as out,
                     GroupReader(cluster, source.name, names.group, self._instance) as reader,
                     ThreadPoolExecutor(1, "commit") as committer,
                 ):
-                    format = self._format()
-                    shift = Shift(self, reader, writer, committer, format, *targets)
+                    scorer = TransactionalScorer(self, reader, out, committer, *targets)
                     try:
-                        self._answer(shift, topics, format)
+                        self._score(scorer, reader, topics)
                     except ModelChangedError:
                         continue
                     except OutageError:
-                        self._look_for_rival(reader)
+                        self._check_for_duplicate_instance(reader)
                         raise
                     reader.leave()
-                    topics.await_markers(writer.ends)
+                    topics.await_markers(out.ends)
                     return
 
-    def _look_for_rival(self, reader: GroupReader) -> None:
-        """A rival fences our writer before our reader, so both could start afresh for ever."""
+    def _check_for_duplicate_instance(self, reader: GroupReader) -> None:
+        """It fences our writer before our reader, so both could start afresh for ever."""
         if self.status.clock() - self._failed_at < _FAILED_AGAIN:
-            self.stop.wait(_TIME_TO_HEAR)
+            self.stop.wait(_HEARTBEAT_WAIT)
         self._failed_at = self.status.clock()
         reader.check_fencing()
 
     def _await_model(self, topics: Topics, source: Topic) -> bool:
         """Committed predictions are permanent, so none is made from a part of the model."""
-        status, due = self.status, Every(CHECK_EVERY, self.status.clock)
+        status, settings = self.status, self.settings
+        check = Interval(CHECK_EVERY, status.clock, due_now=True)
         while not self.stop.is_set():
-            status.turn(self.name)
+            status.heartbeat(self.name)
             caught_up = status.caught_up
-            if caught_up and status.model.class_sizes():
+            if caught_up and self.state.model.class_sizes():
                 return True
-            if due() or (caught_up and self.settings.until_idle):
-                status.lag["unlabeled"] = topics.waiting(source, self.settings.names.group)
-                self.working()
-            if caught_up and self.settings.until_idle:
+            if check.is_due() or (caught_up and settings.until_idle):
+                status.lag["unlabeled"] = topics.lag(source, settings.names.group)
+                self.end_outage()
+            if caught_up and settings.until_idle:
                 if any(status.lag["unlabeled"].values()):
-                    raise StreamNBError(
+                    raise EmptyModelError(
                         f"records are waiting in {source.name}, but the model is empty: "
-                        f"send labeled ones to {self.settings.names.labeled} first"
+                        f"send labeled ones to {settings.names.labeled} first"
                     )
                 break
-            self.stop.wait(0.01 if self.settings.until_idle else 0.1)
+            self.stop.wait(0.01 if settings.until_idle else 0.1)
         return False
 
-    def _answer(self, shift: Shift, topics: Topics, format: str) -> None:
-        status, reader = self.status, shift.reader
-        due, settled_at = Every(CHECK_EVERY, status.clock), status.clock()
+    def _score(self, scorer: TransactionalScorer, reader: GroupReader, topics: Topics) -> None:
+        status, names = self.status, self.settings.names
+        check, stable_at = Interval(CHECK_EVERY, status.clock, due_now=True), status.clock()
         while not self.stop.is_set():
-            status.turn(self.name)
-            if self._format() != format:  # a reloaded snapshot brings its own
-                raise ModelChangedError
-            if not reader.settled():
-                shift.forget()
+            status.heartbeat(self.name)
+            if not reader.is_stable():
+                scorer.discard()
                 reader.rejoin()
-                if status.clock() - settled_at > _JOIN_PATIENCE:
-                    raise OutageError(f"could not join group {self.settings.names.group}")
+                if status.clock() - stable_at > _JOIN_TIMEOUT:
+                    raise OutageError(f"could not join group {names.group}")
                 continue
-            settled_at, goal = status.clock(), self._goal or {}
+            stable_at, positions = status.clock(), reader.positions
             if self.settings.until_idle and all(
-                at >= goal.get(partition, 0) for partition, at in reader.positions.items()
+                at >= self._initial_ends.get(partition, 0) for partition, at in positions.items()
             ):
                 break
-            shift.step()
-            if due() and (source := topics.find(self.settings.names.unlabeled)):
-                ends, positions = topics.ends(source), reader.positions
-                status.lag["unlabeled"] = {
-                    p: max(ends.get(p, 0) - positions[p], 0) for p in positions
-                }
-                if not any(status.lag["unlabeled"].values()):
-                    self.working()
-        shift.finish()
+            scorer.poll()
+            if check.is_due() and (source := topics.find(names.unlabeled)):
+                ends = topics.ends(source)
+                lag = {p: max(ends.get(p, 0) - at, 0) for p, at in reader.positions.items()}
+                status.lag["unlabeled"] = lag
+                if not any(lag.values()):
+                    self.end_outage()
+        scorer.flush()

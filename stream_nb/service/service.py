@@ -1,57 +1,58 @@
 """The service: the two loops on their own threads, and the snapshot on the caller's."""
 
+import hashlib
+import itertools
 import logging
+import re
+import socket
 import threading
 import time
 from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
-from stream_nb.errors import BrokerError, OutageError, StreamNBError
-from stream_nb.kafka.cluster import UnreachableError
+import filelock
+
+from stream_nb import errors
+from stream_nb.errors import OutageError, UsageError
 from stream_nb.kafka.topics import Topics
-from stream_nb.service import instance
-from stream_nb.service.keeping import Checkpoints, Follower
+from stream_nb.service.checkpoints import Checkpointer, SnapshotReloader
 from stream_nb.service.learning import LearningLoop
-from stream_nb.service.loop import Every, Loop, Settings
+from stream_nb.service.loop import Interval, Loop, ServiceSettings
 from stream_nb.service.scoring import ScoringLoop
-from stream_nb.service.summary import log_status
+from stream_nb.service.status import Status, log_status
 from stream_nb.service.warmup import warm_up
 
 _REPORT_EVERY = 30.0
-_START_PATIENCE = 60.0
-_GRACE = 20.0  # seconds for a loop to end, which it may not in an outage
+_START_TIMEOUT = 60.0
+_GRACE = 20.0  # seconds for the loops to end, which they may not in an outage
+# These arise between batches. After any other failure the counts may not match their offsets.
+_SAFE_TO_SAVE = errors.BrokerError, errors.EmptyModelError, errors.MissingExtraError
 
 log = logging.getLogger(__name__)
 
 
 class Service:
-    """Entering takes the snapshot and checks the broker; `run` works until `stop` is set."""
+    """Entering opens the snapshot and checks the broker; `run` works until `stop` is set."""
 
-    def __init__(self, settings: Settings, stop: threading.Event | None = None) -> None:
+    def __init__(self, settings: ServiceSettings, stop: threading.Event | None = None) -> None:
         self._settings = settings
-        self.stop = stop or threading.Event()
+        self.stop, self.status = stop or threading.Event(), Status()
         self._failures: list[Exception] = []
 
     def __enter__(self) -> Self:
         settings = self._settings
         with ExitStack() as resources:
-            self._keeper = self._take_snapshot(resources)
-            self.status = self._keeper.status
-            self._loops: list[Loop] = []
-            if isinstance(self._keeper, Checkpoints):
-                self._loops.append(
-                    LearningLoop(settings, self.status, self.stop, self._keeper.ledger)
-                )
+            self._snapshots = self._open_snapshot(resources)
+            self.state = self._snapshots.state
+            kinds: list[type[Loop]] = [] if settings.only == "score" else [LearningLoop]
             if settings.only != "learn":
-                name = instance.claim(settings.instance, settings.path, resources)
-                self._loops.append(
-                    ScoringLoop(
-                        settings, self.status, self.stop, lambda: self._keeper.rules.format, name
-                    )
-                )
-            warm_up(
-                {field.kind for field in self.status.model.schema.fields}, self._keeper.rules.format
-            )
+                instance = _claim_instance(settings.instance, settings.store.path, resources)
+                settings = replace(settings, instance=instance)
+                kinds.append(ScoringLoop)
+            self._loops = [kind(settings, self.state, self.status, self.stop) for kind in kinds]
+            warm_up({field.kind for field in self.state.schema.fields}, self.state.options)
             self._resources = resources.pop_all()
         return self
 
@@ -60,59 +61,86 @@ class Service:
 
     def run(self) -> None:
         threads = [
-            threading.Thread(target=self._guard, args=(loop,), name=loop.name, daemon=True)
+            threading.Thread(target=self._run_loop, args=(loop,), name=loop.name, daemon=True)
             for loop in self._loops
         ]
         for thread in threads:
             thread.start()
-        due = Every(_REPORT_EVERY, self.status.clock)
-        due.postpone()
+        report = Interval(_REPORT_EVERY, self.status.clock)
         try:
             while not self.stop.is_set():
                 if alive := [thread for thread in threads if thread.is_alive()]:
                     alive[0].join(0.2)
                 elif self._settings.until_idle or self.stop.wait(0.2):
                     break
-                self.status.turn("snapshot")
-                self._keeper.tend()
-                if due():
-                    log_status(self.status)
+                self.status.heartbeat("snapshot")
+                self._snapshots.poll()
+                if report.is_due():
+                    log_status(self.status, self.state)
         finally:
             self.stop.set()
             for thread in threads:
                 thread.join(_GRACE / len(threads))
-        # After a fault of any other kind, the counts cannot be trusted to match their offsets.
-        if isinstance(self._keeper, Checkpoints) and all(
-            isinstance(failure, BrokerError) or type(failure) is StreamNBError
-            for failure in self._failures
-        ):
-            self._keeper.save()
+        consistent = all(isinstance(failure, _SAFE_TO_SAVE) for failure in self._failures)
+        if consistent and isinstance(self._snapshots, Checkpointer):
+            self._snapshots.save()
         if self._failures:
             raise self._failures[0]
-        log_status(self.status)
+        log_status(self.status, self.state)
         if self.status.halted and self._settings.until_idle:
-            raise StreamNBError(self.status.halted)
+            raise errors.TooManyClassesError(self.status.halted)
 
-    def _take_snapshot(self, resources: ExitStack) -> Checkpoints | Follower:
+    def _open_snapshot(self, resources: ExitStack) -> Checkpointer | SnapshotReloader:
         """A cluster that answers at all gets time to replace a broker that it has lost."""
-        settings, deadline = self._settings, time.monotonic() + _START_PATIENCE
+        settings, deadline = self._settings, time.monotonic() + _START_TIMEOUT
         if settings.only == "score":
             with Topics(settings.cluster):
-                return Follower(settings)
+                return SnapshotReloader(settings, self.status)
+        resources.enter_context(settings.store.locked())
         while True:
             try:
-                return Checkpoints(settings, resources)
+                return Checkpointer(settings, self.status)
             except OutageError as error:
-                resources.close()
-                if isinstance(error, UnreachableError) or time.monotonic() > deadline:
+                if isinstance(error, errors.UnreachableError) or time.monotonic() > deadline:
                     raise
                 log.warning("the start is interrupted, and will be tried again: %s", error)
                 if self.stop.wait(1):
                     raise
 
-    def _guard(self, loop: Loop) -> None:
+    def _run_loop(self, loop: Loop) -> None:
         try:
             loop.run()
         except Exception as error:
             self._failures.append(error)
             self.stop.set()
+
+
+def _claim_instance(given: str | None, snapshot: Path, resources: ExitStack) -> str:
+    """A `group.instance.id` that is never shared, and is the same after a restart.
+
+    Replicas that serve one snapshot on one host each lock the first free number.
+    """
+    if given:
+        if not re.fullmatch(r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,199}", given):
+            raise UsageError(f"{given!r} cannot name an instance: use letters, digits and . _ -")
+        return given
+    path = snapshot.resolve()
+    for number in itertools.count():
+        try:
+            resources.enter_context(filelock.FileLock(f"{path}.{number}.lock", blocking=False))
+            break
+        except filelock.Timeout:
+            continue
+        except OSError as error:
+            raise UsageError(
+                f"cannot keep this replica's name beside {snapshot} ({error.strerror}): "
+                "give --instance"
+            ) from error
+    return f"{stable_id(str(path))}-{number}"
+
+
+def stable_id(work: str) -> str:
+    """An id that is the same whenever this host does this work."""
+    host = socket.gethostname()
+    digest = hashlib.sha256(f"{host}\0{work}".encode(errors="replace")).hexdigest()
+    return f"{re.sub('[^A-Za-z0-9-]', '-', host)[:60]}-{digest[:10]}"

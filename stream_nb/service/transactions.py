@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from stream_nb.errors import OutageError
-from stream_nb.features import problems
-from stream_nb.kafka.incoming import Records
-from stream_nb.kafka.outgoing import Batch, Outgoing, pack_beside
+from stream_nb.formats import reasons
+from stream_nb.formats.batch import ConsumerRecords
+from stream_nb.formats.predictions import Predictions, Predictor
+from stream_nb.kafka import outgoing
 from stream_nb.kafka.reader import GroupReader, Membership
 from stream_nb.kafka.topics import Topic
+from stream_nb.kafka.wire import ProducerRecords
 from stream_nb.kafka.writer import Writer
-from stream_nb.records.unlabeled import Answerer, Scored
 from stream_nb.service.loop import LONGEST_POLL, Loop
-from stream_nb.service.rejections import answer_keys, pack_rejections
 
-_LONGEST_GATHERING = 0.1
+_LONGEST_LINGER = 0.1  # seconds for which one transaction gathers predictions
 
 
 @dataclass
@@ -24,104 +24,102 @@ class _Transaction:
     """Gathered in full before it is begun, so that it is open only for a few round trips."""
 
     began: float
-    batches: list[Batch] = field(default_factory=list)
+    batches: list[outgoing.PackedBatch] = field(default_factory=list)
     positions: dict[int, int] = field(default_factory=dict)
-    notes: list[Callable[[], None]] = field(default_factory=list)  # for the status, once committed
+    on_commit: list[Callable[[], None]] = field(default_factory=list)
 
 
 class ModelChangedError(Exception):
-    """The model has been emptied, or replaced by one with other fields."""
+    """The model has been emptied, or replaced by one that reads records differently."""
 
 
-class Shift:
-    """One set of clients at work. The next transaction is gathered while the last commits."""
+class TransactionalScorer:
+    """Consumes, scores and produces. The next transaction is gathered while the last commits."""
 
     def __init__(
-        self, loop: Loop, reader: GroupReader, writer: Writer, committer: ThreadPoolExecutor,
-        format: str, predictions: Topic, rejected: Topic,
-    ) -> None:  # fmt: skip
-        self.reader, self._writer, self._committer = reader, writer, committer
+        self,
+        loop: Loop,
+        reader: GroupReader,
+        writer: Writer,
+        committer: ThreadPoolExecutor,
+        predictions: Topic,
+        rejected: Topic,
+    ) -> None:
+        self._reader, self._writer, self._committer = reader, writer, committer
         self._loop, self._status, self._source = loop, loop.status, loop.settings.names.unlabeled
         self._predictions, self._rejected = predictions, rejected
-        self._schema = loop.status.model.schema
-        self._answerer = Answerer(self._schema, loop.settings.answering, format)
+        self._predictor = Predictor(loop.state.schema, loop.settings.prediction, loop.state.options)
         self._gathering: _Transaction | None = None
         self._committing: Future[None] | None = None
 
-    def step(self) -> None:
+    def poll(self) -> None:
         if self._committing and self._committing.done():
             self._await_commit()
         # An empty poll would only take processor time from the commit.
-        if self._gathering and self._committing and self.reader.drained():
+        if self._gathering and self._committing and self._reader.is_caught_up():
             self._await_commit()
             # The fetch in hand is as old as that commit; the next has what came meanwhile.
-            for records in self.reader.poll(0):
-                self._gather(records)
+            for records in self._reader.poll(0):
+                self._score(records)
         idle = True
-        for records in self.reader.poll(0.002 if self._gathering else LONGEST_POLL):
+        for records in self._reader.poll(0.002 if self._gathering else LONGEST_POLL):
             idle = False
-            self._gather(records)
+            self._score(records)
             if self._loop.stop.is_set():
                 break
-        if not self._committing and (idle or self.reader.drained()):
+        if not self._committing and (idle or self._reader.is_caught_up()):
             self._submit()
 
-    def forget(self) -> None:
+    def discard(self) -> None:
         """Drop what a rebalance has made void, before the offsets are read again."""
         self._gathering = None
         self._await_commit()
 
-    def finish(self) -> None:
+    def flush(self) -> None:
         self._submit()
         self._await_commit()
 
-    def _gather(self, chunk: Records) -> None:
-        model, clock = self._status.model, self._status.clock
-        if model.schema != self._schema:
+    def _score(self, records: ConsumerRecords) -> None:
+        state, decoder = self._loop.state, self._predictor.decoder
+        model = state.model  # which a reloaded snapshot can replace at any time
+        if (model.schema, state.options) != (decoder.schema, decoder.options):
             raise ModelChangedError
-        for rows, scored in self._answerer(model, chunk.values):
-            transaction = self._open()
-            self._add(transaction, chunk.take(rows), scored)
-            self._status.turn(self._loop.name)
-            if clock() - transaction.began > _LONGEST_GATHERING:
+        for _, predictions in self._predictor(model, records):
+            transaction = self._current()
+            self._add(transaction, predictions)
+            self._status.heartbeat(self._loop.name)
+            if self._status.clock() - transaction.began > _LONGEST_LINGER:
                 self._submit()
-        if not chunk.size:  # only markers, or aborted records
-            self._open().positions |= chunk.positions
+        if not records.size:  # only markers, or aborted records
+            self._current().positions |= records.positions
 
-    def _open(self) -> _Transaction:
+    def _current(self) -> _Transaction:
         self._gathering = self._gathering or _Transaction(self._status.clock())
         return self._gathering
 
-    def _add(self, transaction: _Transaction, records: Records, scored: Scored) -> None:
-        if not scored.scores.classes:
+    def _add(self, transaction: _Transaction, predictions: Predictions) -> None:
+        batch, status, topic = predictions.batch, self._status, self._predictions
+        records = batch.from_topic()
+        if not predictions.scores.classes:
             raise ModelChangedError
-        status, message = self._status, self._answerer.message
-        found, best = scored.cells.problems, scored.scores.best
-        keys = answer_keys(self._predictions, self._source, records)
-        answers = Outgoing(keys, self._answerer.write(scored, records.places), records.headers)
-        scored.cells.reject(answers.too_large(self._predictions), problems.ANSWER_TOO_LARGE, 0)
-        partitions, timestamps = records.places[0], records.timestamps
-        if (bad := found != 0).any():
-            refused, good = records.take(bad), ~bad
-            transaction.batches += pack_rejections(
-                self._rejected, self._source, refused, found[bad], message
-            )
-            transaction.notes.append(
-                partial(status.note_rejections, "unlabeled", found[bad], refused.places, message)
-            )
-            answers, best = answers.take(good), best[good]
-            partitions, timestamps = partitions[good], timestamps[good]
-        transaction.batches += pack_beside(self._predictions, partitions, answers)
-        transaction.notes.append(partial(status.note_answers, best, timestamps))
+        keys = outgoing.prediction_keys(topic, self._source, records)
+        output = ProducerRecords(keys, self._predictor.encode(predictions), records.headers)
+        batch.columns.reject(output.too_large(topic.batch_bytes), reasons.PREDICTION_TOO_LARGE)
+        good = batch.errors == 0 if batch.errors.any() else slice(None)
+        if batch.errors.any():
+            rejected = *batch.rejected(), self._predictor.decoder.names
+            transaction.batches += outgoing.pack_rejections(self._rejected, self._source, *rejected)
+            transaction.on_commit.append(partial(status.count_rejections, "unlabeled", *rejected))
+        partitions, best = records.locations[0][good], predictions.scores.best[good]
+        transaction.batches += outgoing.pack_copartitioned(topic, partitions, output.take(good))
+        transaction.on_commit.append(partial(status.count_answers, best, records.timestamps[good]))
         transaction.positions |= records.positions
 
     def _submit(self) -> None:
         transaction, self._gathering = self._gathering, None
         self._await_commit()
-        if transaction and self.reader.membership:
-            self._committing = self._committer.submit(
-                self._commit, transaction, self.reader.membership
-            )
+        if transaction and (membership := self._reader.membership):
+            self._committing = self._committer.submit(self._commit, transaction, membership)
 
     def _await_commit(self) -> None:
         committing, self._committing = self._committing, None
@@ -136,6 +134,6 @@ class Shift:
         except OutageError:
             self._status.aborts += 1
             raise
-        self._loop.working()
-        for note in transaction.notes:
-            note()
+        self._loop.end_outage()
+        for callback in transaction.on_commit:
+            callback()

@@ -3,51 +3,46 @@
 `python -m stream_nb.service.warmup` compiles all of them, for an image to keep.
 """
 
+import importlib.util
+
 import msgspec
 
+from stream_nb.byte_strings import ByteStrings
+from stream_nb.formats.json import split_array
+from stream_nb.formats.predictions import Predictor
 from stream_nb.kafka import incoming, outgoing
 from stream_nb.kafka.topics import Topic
-from stream_nb.model.model import Model
-from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.unlabeled import Answerer
-from stream_nb.records.values import ByteStrings
+from stream_nb.kafka.wire import ProducerRecords
 from stream_nb.settings import KINDS, Field, PredictionOptions, ReadOptions, Schema
+from stream_nb.state import ModelState
 
 _PIXEL = (
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
 )
 
 
-def warm_up(kinds: set[str], format: str) -> None:
+def warm_up(kinds: set[str], options: ReadOptions) -> None:
+    """Take a few records with these kinds of field all the way through."""
     schema = Schema(tuple(Field(kind, kind) for kind in sorted(kinds)))
     rows = [
-        {
-            "text": f"… {n}",
-            "tokens": "a",
-            "category": "a",
-            "number": n,
-            "label": n % 2,
-            "_weight": 1,
-        }
-        | ({"image": _PIXEL} if n < 2 or kinds == {"image"} else {})
+        {"text": f"… {n}", "tokens": "a", "category": "a", "number": n, "label": n % 2}
+        | {"_weight": 1, "image": _PIXEL if n < 2 or kinds == {"image"} else None}
         for n in range(64)
     ]
-    values = ByteStrings.of_lines(msgspec.json.Encoder().encode_lines(rows))
-    (batch,) = outgoing.pack(Topic("", "", 1), 0, outgoing.Outgoing.of_values(values))
+    values = split_array(msgspec.json.encode(rows))
+    assert isinstance(values, ByteStrings)
+    (batch,) = outgoing.pack(Topic("", "", 1), 0, ProducerRecords.of_values(values))
     batch.set_producer_state(0, 0, 0, False)
-    (records,) = incoming.unpack([incoming.survey(0, batch.buffer(), 0, ())])
-    model = Model(schema)
-    examples = LabeledReader(schema, ReadOptions())(records.values).examples
-    model.learn(examples)
-    model = Model.of(model.export(), model.scoring)
-    model.digest()
-    model.fit_weights()
-    answerer = Answerer(schema, PredictionOptions(), format)
-    for _, scored in answerer(model, values):
-        answerer.write(scored, records.places)
+    (records,) = incoming.unpack([incoming.find_batches(0, batch.buffer(), 0, ())])
+    state = ModelState(schema)
+    state.learn(state.decoder()(records))
+    state.restore(state.snapshot())
+    state.model.digest()
+    predictor = Predictor(schema, PredictionOptions(), options)
+    for _, predictions in predictor(state.model, records):
+        predictor.encode(predictions)
 
 
 if __name__ == "__main__":
-    import importlib.util
-
-    warm_up(set(KINDS) - (set() if importlib.util.find_spec("PIL") else {"image"}), "text")
+    missing = set() if importlib.util.find_spec("PIL") else {"image"}
+    warm_up(set(KINDS) - missing, ReadOptions(format="text"))

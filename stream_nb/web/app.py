@@ -1,9 +1,11 @@
 """The routes. Work that waits for the model leaves the event loop, so probes always answer."""
 
 import asyncio
+import hmac
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
+from urllib.parse import urlsplit
 
 import msgspec
 import prometheus_client as prometheus
@@ -12,49 +14,53 @@ from aiohttp.typedefs import Handler
 
 from stream_nb.service.status import LATENCY_BOUNDS, Status
 from stream_nb.settings import PredictionOptions
-from stream_nb.web import access, page, predict
+from stream_nb.state import ModelState
+from stream_nb.web import predict
 from stream_nb.web.metrics import StatusCollector
-from stream_nb.web.overview import Overview
-from stream_nb.web.refusal import Refusal
+from stream_nb.web.overview import Overview, assemble_page
+from stream_nb.web.predict import RequestError
+from stream_nb.web.server import is_loopback
 
 BODY_SECONDS = 30.0
 _SMALL_BODY = 4096  # bytes; larger requests queue apart, so that small ones never wait for them
 _PROBES = ("/healthz", "/readyz")
 
 
-def build(
-    status: Status, answering: PredictionOptions, host: str, token: str | None
-) -> web.Application:
-    site = _Site(status, answering, host, token)
-    application = web.Application(middlewares=[site.guard], client_max_size=predict.BODY_BYTES)
-    application.cleanup_ctx.append(site.background)
-    application.add_routes([
-        web.get("/", site.home),
-        web.get("/status", site.overview),
-        web.get("/metrics", site.metrics),
-        web.get("/healthz", site.health),
-        web.get("/readyz", site.readiness),
-        web.post("/predict", site.predict),
-    ])  # fmt: skip
-    return application
-
-
-class _Site:
+class Routes:
     def __init__(
-        self, status: Status, answering: PredictionOptions, host: str, token: str | None
+        self,
+        state: ModelState,
+        status: Status,
+        options: PredictionOptions,
+        host: str,
+        token: str | None,
     ) -> None:
-        self._status, self._answering, self._host, self._token = status, answering, host, token
-        self._page, self._overview = page.assemble(), Overview(status)
+        self._state, self._status, self._options = state, status, options
+        self._host, self._token = host, token
+        self._page, self._overview = assemble_page(), Overview(state, status)
         self._small = ThreadPoolExecutor(2, "http-small")
         self._large = ThreadPoolExecutor(1, "http-large")
         self._reports = ThreadPoolExecutor(1, "http-reports")
         self._registry = prometheus.CollectorRegistry()
-        self._registry.register(StatusCollector(status))
+        self._registry.register(StatusCollector(state, status))
         prometheus.ProcessCollector(registry=self._registry)
         self._durations = prometheus.Histogram(
-            "stream_nb_http_predict_duration_seconds", "Time to answer POST /predict.",
-            buckets=(0.001, 0.0025, *LATENCY_BOUNDS), registry=self._registry,
-        )  # fmt: skip
+            "stream_nb_http_predict_duration_seconds",
+            "Time to answer POST /predict.",
+            buckets=(0.001, 0.0025, *LATENCY_BOUNDS),
+            registry=self._registry,
+        )
+
+    def application(self) -> web.Application:
+        application = web.Application(middlewares=[self.guard], client_max_size=predict.BODY_BYTES)
+        application.cleanup_ctx.append(self.background)
+        application.router.add_get("/", self.home)
+        application.router.add_get("/status", self.overview)
+        application.router.add_get("/metrics", self.metrics)
+        application.router.add_get("/healthz", self.health)
+        application.router.add_get("/readyz", self.readiness)
+        application.router.add_post("/predict", self.predict)
+        return application
 
     async def background(self, _: web.Application) -> AsyncIterator[None]:
         async def remember() -> None:
@@ -73,14 +79,14 @@ class _Site:
     async def guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             if request.path not in _PROBES:
-                access.check(request, self._host, self._token)
+                _check_access(request, self._host, self._token)
             response = await handler(request)
-        except Refusal as refusal:
-            response = _json(refusal.body, refusal.status)
-            if refusal.status == HTTPStatus.UNAUTHORIZED:
+        except RequestError as refused:
+            response = _json(refused.body, refused.status)
+            if refused.status == HTTPStatus.UNAUTHORIZED:
                 if request.path == "/":  # the page holds no data, and asks for the token
                     response = await self.home(request)
-                    response.set_status(refusal.status)
+                    response.set_status(refused.status)
                 response.headers["WWW-Authenticate"] = "Bearer"
         except web.HTTPNotFound:
             response = _json({"reason": "not_found", "error": "there is no such path"}, 404)
@@ -112,17 +118,41 @@ class _Site:
         return _probe(None if self._status.caught_up else "catching up")
 
     async def predict(self, request: web.Request) -> web.Response:
-        answering = predict.as_asked(self._answering, request.query.items())
+        options = predict.with_query(self._options, request.query.items())
         body = await _read(request)
         pool = self._small if len(body) <= _SMALL_BODY else self._large
         with self._durations.time():
-            work = pool.submit(predict.answer, self._status.model, answering, body)
+            work = pool.submit(predict.answer, self._state, options, body)
             answer = await asyncio.wrap_future(work)
         return web.Response(body=answer, content_type="application/json")
 
 
+def _check_access(request: web.Request, host: str, token: str | None) -> None:
+    """Refuse a request without the token or, where there is none, one sent for another site."""
+    if token is not None:
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        offered = given.strip().encode(errors="replace")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(offered, token.encode()):
+            message = "send the value of --http-token in the header Authorization: Bearer TOKEN"
+            raise RequestError(HTTPStatus.UNAUTHORIZED, "unauthorized", message)
+        return
+    # A web page can point its own name at 127.0.0.1, but its requests still carry that name.
+    for url in (f"//{request.headers.get('Host', 'localhost')}", request.headers.get("Origin")):
+        if url is not None and not _is_local(url, host):
+            message = "without --http-token, only requests to and from localhost are answered"
+            raise RequestError(HTTPStatus.FORBIDDEN, "not_local", message)
+
+
+def _is_local(url: str, host: str) -> bool:
+    try:
+        named = urlsplit(url).hostname or ""
+    except ValueError:
+        return False
+    return named == host.lower() or is_loopback(named)
+
+
 async def _read(request: web.Request) -> bytes:
-    too_large = Refusal(
+    too_large = RequestError(
         HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
         "too_large",
         f"the body is larger than {predict.BODY_BYTES >> 20} MiB: send less at a time",
@@ -136,10 +166,10 @@ async def _read(request: web.Request) -> bytes:
         raise too_large from None
     except web.RequestPayloadError:
         message = "the body does not match its Content-Encoding or its length"
-        raise Refusal(HTTPStatus.BAD_REQUEST, "bad_body", message) from None
+        raise RequestError(HTTPStatus.BAD_REQUEST, "bad_body", message) from None
     except TimeoutError:
         message = f"the body did not arrive within {BODY_SECONDS:g} seconds"
-        raise Refusal(HTTPStatus.REQUEST_TIMEOUT, "too_slow", message) from None
+        raise RequestError(HTTPStatus.REQUEST_TIMEOUT, "too_slow", message) from None
 
 
 def _json(value: object, status: int = 200) -> web.Response:

@@ -1,6 +1,5 @@
 """The status as Prometheus metrics. No label's value comes from a record."""
 
-import time
 from collections.abc import Iterator, Mapping
 
 from prometheus_client import Metric
@@ -10,13 +9,14 @@ from prometheus_client.utils import floatToGoString
 
 from stream_nb.model.model import ABSTENTIONS
 from stream_nb.service.status import LATENCY_BOUNDS, Status
+from stream_nb.state import ModelState
 
-Series = Mapping[tuple[str, ...], float | None]
+type Series = Mapping[tuple[str, ...], float | None]
 
 
 class StatusCollector(Collector):
-    def __init__(self, status: Status) -> None:
-        self._status = status
+    def __init__(self, state: ModelState, status: Status) -> None:
+        self._state, self._status = state, status
 
     def collect(self) -> Iterator[Metric]:
         yield from self._records()
@@ -52,17 +52,17 @@ class StatusCollector(Collector):
         yield _gauge("caught_up", "1 once the backlog at start is learned.", {(): status.caught_up})
         yield _gauge("halted", "1 while learning is halted.", {(): status.halted is not None})
         stuck, outages = status.stuck(), dict(status.outages)
-        loops = sorted({*dict(status.turns), *outages})
+        loops = sorted({*dict(status.heartbeats), *outages})
         for name, text, failing in (
             ("loop_stuck", "1 while a loop does not turn.", stuck),
             ("kafka_outage", "1 while a loop cannot reach Kafka.", outages),
         ):
             yield _gauge(name, text, {(loop,): loop in failing for loop in loops}, "loop")
         text = "Time since the snapshot last held all that was learned."
-        yield _gauge("snapshot_age_seconds", text, {(): snapshot_age(status)})
+        yield _gauge("snapshot_age_seconds", text, {(): status.snapshot_age()})
 
     def _model(self) -> Iterator[Metric]:
-        model = self._status.model
+        model = self._state.model
         table = model.statistics.table
         yield _gauge("model_records", "Labeled records behind the model.", {(): model.records})
         yield _gauge("model_classes", "Classes to choose from.", {(): len(model.class_sizes())})
@@ -76,10 +76,6 @@ class StatusCollector(Collector):
         baselines: Series = {("majority",): report.majority, ("previous",): report.previous}
         yield _gauge("baseline_accuracy_ratio", "Accuracy with no model.", baselines, "baseline")
         yield _gauge("drifting", "1 after a clear fall in quality.", {(): report.drifting})
-
-
-def snapshot_age(status: Status) -> float | None:
-    return None if status.saved_at is None else max(time.time() - status.saved_at, 0.0)
 
 
 def _counter(name: str, text: str, series: Series, *labels: str) -> Metric:

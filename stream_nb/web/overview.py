@@ -1,16 +1,43 @@
-"""What the status page shows, as plain values."""
+"""The status page, and what it shows as plain values."""
 
+import base64
+import hashlib
 import time
 from collections import Counter, deque
+from importlib import resources
 from typing import Any, NamedTuple
 
-from stream_nb.service.quality import Report
+from stream_nb.service.quality import QualityReport
 from stream_nb.service.status import Status
-from stream_nb.web.metrics import snapshot_age
+from stream_nb.state import ModelState
 
 HISTORY = 300  # moments, a second apart
 CLASSES_SHOWN = 50
 CONFUSION_SHOWN = 12
+
+
+class Page(NamedTuple):
+    html: str
+    policy: str  # a Content-Security-Policy that lets nothing run but this page's own code
+
+
+def assemble_page() -> Page:
+    """One document, so that a browser can show it before it has the token."""
+    html, style, charts, panels, main = (
+        resources.files("stream_nb.web").joinpath("page", name).read_text("utf-8")
+        for name in ("index.html", "style.css", "charts.js", "panels.js", "main.js")
+    )
+    script = charts + panels + main
+    return Page(
+        html.replace("/* style */", style).replace("/* script */", script),
+        f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; "
+        "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'; require-trusted-types-for 'script'",
+    )
+
+
+def _source(code: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()}'"
 
 
 class Moment(NamedTuple):
@@ -25,15 +52,15 @@ class Moment(NamedTuple):
 
 
 class Overview:
-    def __init__(self, status: Status) -> None:
-        self._status = status
+    def __init__(self, state: ModelState, status: Status) -> None:
+        self._state, self._status = state, status
         self._history: deque[Moment] = deque(maxlen=HISTORY)
 
     def remember(self) -> None:
         self._history.append(self._moment(self._status.quality.report()))
 
     def describe(self) -> dict[str, Any]:
-        status, model = self._status, self._status.model
+        status, model = self._status, self._state.model
         report, sizes = status.quality.report(), Counter(model.class_sizes())
         return {
             **self._moment(report)._asdict(),
@@ -45,7 +72,7 @@ class Overview:
             "sampled": report.records,
             "abstained": sum(dict(status.abstained).values()),
             "rejected": sum(dict(status.rejected).values()),
-            "snapshot_age": snapshot_age(status),
+            "snapshot_age": status.snapshot_age(),
             "fields": [field._asdict() for field in model.schema.fields],
             "records": model.records,
             "class_count": len(sizes),
@@ -58,18 +85,24 @@ class Overview:
             "history": [moment._asdict() for moment in list(self._history)],
         }
 
-    def _moment(self, report: Report) -> Moment:
+    def _moment(self, report: QualityReport) -> Moment:
         status = self._status
         labeled, unlabeled = (
             sum(dict(status.lag.get(stream, {})).values()) for stream in ("labeled", "unlabeled")
         )
         return Moment(
-            time.time(), status.learned, status.scored, int(labeled), int(unlabeled),
-            report.accuracy, report.majority, report.previous,
-        )  # fmt: skip
+            time.time(),
+            status.learned,
+            status.scored,
+            int(labeled),
+            int(unlabeled),
+            report.accuracy,
+            report.majority,
+            report.previous,
+        )
 
 
-def _confusion(report: Report) -> dict[str, Any]:
+def _confusion(report: QualityReport) -> dict[str, Any]:
     """The commonest labels' rows. A last column gathers other classes and abstentions."""
     seen: Counter[str] = Counter()
     for (label, _), count in report.confusion.items():

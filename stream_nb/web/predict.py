@@ -7,23 +7,19 @@ from collections.abc import Callable, Iterable
 from http import HTTPStatus
 from typing import Any
 
-import msgspec
-
-from stream_nb import limits
-from stream_nb.errors import UsageError
-from stream_nb.features import problems
-from stream_nb.model.model import Model
-from stream_nb.records.unlabeled import Answerer
-from stream_nb.records.values import ByteStrings
+from stream_nb.byte_strings import ByteStrings
+from stream_nb.errors import InputError, UsageError
+from stream_nb.formats import reasons
+from stream_nb.formats.json import split_array
+from stream_nb.formats.predictions import Predictor
 from stream_nb.settings import PredictionOptions
-from stream_nb.web.refusal import Refusal
+from stream_nb.state import ModelState
 
 BODY_BYTES = 4 << 20
 RECORDS = 10_000
 EXPLAINED_RECORDS = 1_000
 PROBABILITIES = 1_000_000  # records times `top`
 
-_EXPLAINED_AT_ONCE = 8  # explaining holds the model still, so learning gets turns in between
 _LIST = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\[)")
 _FLAGS = {"": True, "1": True, "true": True, "0": False, "false": False}
 _PARAMETERS: dict[str, tuple[Callable[[str], Any], str]] = {
@@ -32,11 +28,24 @@ _PARAMETERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "min_probability": (float, "a number"),
 }
 
-_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_answerer = functools.lru_cache(16)(Answerer)
+_predictor = functools.lru_cache(16)(Predictor)
 
 
-def as_asked(answering: PredictionOptions, query: Iterable[tuple[str, str]]) -> PredictionOptions:
+class RequestError(InputError):
+    """A request that gets a 4xx."""
+
+    def __init__(
+        self, status: HTTPStatus, reason: str, message: str, index: int | None = None
+    ) -> None:
+        """`index` is the place of the bad record in a list."""
+        super().__init__(message)
+        self.status = status
+        self.body: dict[str, object] = {"reason": reason, "error": message}
+        if index is not None:
+            self.body["index"] = index
+
+
+def with_query(options: PredictionOptions, query: Iterable[tuple[str, str]]) -> PredictionOptions:
     """The service's own settings, changed by a request's query."""
     changes = {}
     for name, text in query:
@@ -48,51 +57,41 @@ def as_asked(answering: PredictionOptions, query: Iterable[tuple[str, str]]) -> 
         except KeyError, ValueError:
             raise _bad_query(f"{name} must be {wanted}, not {text!r}") from None
     try:
-        return dataclasses.replace(answering, **changes)
+        return dataclasses.replace(options, **changes)
     except UsageError as error:
         raise _bad_query(str(error)) from None
 
 
-def answer(model: Model, answering: PredictionOptions, body: bytes) -> bytes:
+def answer(state: ModelState, options: PredictionOptions, body: bytes) -> bytes:
     """A prediction for a record, or a list of them for a list. One bad record refuses all."""
-    listed = _LIST.match(body)
-    values = ByteStrings.of(_records(body[listed.end() :]) if listed else [body])
-    _check_size(values.records, answering, len(model.statistics.classes))
-    answerer = _answerer(model.schema, answering)
-    step, lines = _EXPLAINED_AT_ONCE if answering.explain else RECORDS, []
-    for start in range(0, values.records, step):
-        for rows, scored in answerer(model, values.take(slice(start, start + step))):
-            for row in scored.cells.problems.nonzero()[0][:1].tolist():
-                problem, index = int(scored.cells.problems[row]), start + rows.start + row
-                raise Refusal(
-                    HTTPStatus.BAD_REQUEST, problems.reason(problem), answerer.message(problem),
-                    index if listed else None,
-                )  # fmt: skip
-            lines.append(answerer.write(scored).data.tobytes())
+    listed, model, lines = _LIST.match(body), state.model, []
+    values = split_array(body[listed.end() :]) if listed else ByteStrings.of([body])
+    if isinstance(values, int):
+        raise RequestError(
+            HTTPStatus.BAD_REQUEST, reasons.name(values), reasons.message(values, [""])
+        )
+    _check_size(values.size, options, len(state.labels))
+    predictor = _predictor(model.schema, options)
+    for rows, predictions in predictor(model, values):
+        if (row := predictions.batch.first_rejected()) is not None:
+            error, index = int(predictions.batch.errors[row]), rows.start + row if listed else None
+            message = predictor.decoder.message(error)
+            raise RequestError(HTTPStatus.BAD_REQUEST, reasons.name(error), message, index)
+        lines.append(predictor.encode(predictions).data.tobytes())
     written = b"".join(lines)
     return b"[%b]\n" % written[:-1].replace(b"\n", b",") if listed else written
 
 
-def _records(body: bytes) -> list[Any]:
-    try:
-        return _split(body)
-    except msgspec.DecodeError as error:
-        raise Refusal(HTTPStatus.BAD_REQUEST, "not_json", str(error)) from None
-    except RecursionError:
-        message = f"a record nests deeper than {limits.NESTING} levels"
-        raise Refusal(HTTPStatus.BAD_REQUEST, "too_deep", message) from None
-
-
-def _check_size(records: int, answering: PredictionOptions, classes: int) -> None:
-    most = EXPLAINED_RECORDS if answering.explain else RECORDS
-    most = min(most, PROBABILITIES // max(min(answering.top, classes), 1))
+def _check_size(records: int, options: PredictionOptions, classes: int) -> None:
+    most = EXPLAINED_RECORDS if options.explain else RECORDS
+    most = min(most, PROBABILITIES // max(min(options.top, classes), 1))
     if records > most:
-        raise Refusal(
+        raise RequestError(
             HTTPStatus.REQUEST_ENTITY_TOO_LARGE,
             "too_many_records",
             f"{records:,} records are past the limit of {most:,} for this query: send fewer",
         )
 
 
-def _bad_query(message: str) -> Refusal:
-    return Refusal(HTTPStatus.BAD_REQUEST, "bad_query", message)
+def _bad_query(message: str) -> RequestError:
+    return RequestError(HTTPStatus.BAD_REQUEST, "bad_query", message)

@@ -1,6 +1,6 @@
 import pytest
 
-from stream_nb.cli.tables import Output
+from stream_nb.cli.output import PredictionPrinter
 
 
 @pytest.mark.parametrize(
@@ -14,7 +14,9 @@ from stream_nb.cli.tables import Output
     ],
 )
 def test_a_foreign_record_is_shown_as_text_and_the_table_goes_on(line, capsys):
-    Output(as_table=True).write(line + b'\n{"id": 7, "label": "food", "probability": 0.5}\n')
+    PredictionPrinter(as_table=True).write(
+        line + b'\n{"id": 7, "label": "food", "probability": 0.5}\n'
+    )
     *_, foreign, last = capsys.readouterr().out.splitlines()
     assert foreign.startswith("{")
     assert foreign.isprintable()

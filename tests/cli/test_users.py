@@ -8,7 +8,7 @@ import pytest
 
 from stream_nb import NaiveBayes
 from stream_nb.errors import InputError, UsageError
-from stream_nb.records import doubts
+from stream_nb.formats import advice
 from tests.support.commands import Site, stream_nb
 
 WORDS = "text,label\n红烧肉,food\n数据库,IT\n"
@@ -116,9 +116,9 @@ def test_a_name_that_the_locale_could_not_decode_is_wrong_usage(option):
 
 @pytest.mark.parametrize("labels", [("1", "1.0"), ("Spam", "spam"), ("cafe\u0301", "caf\xe9")])
 def test_labels_that_look_alike_are_warned_of(caplog, labels):
-    doubts.warn_of_twins(["1.5", "10", "100", "ham", labels[0]])
+    advice.warn_of_similar_labels(["1.5", "10", "100", "ham", labels[0]])
     assert not caplog.messages
-    doubts.warn_of_twins(labels)
+    advice.warn_of_similar_labels(labels)
     assert caplog.messages[0].startswith(f"{labels[0]!a} and {labels[1]!a} look alike")
 
 

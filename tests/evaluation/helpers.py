@@ -2,7 +2,7 @@ import random
 
 import msgspec
 
-from stream_nb.evaluation import Experiment, evaluate
+from stream_nb.jobs.evaluate import Experiment, evaluate
 from stream_nb.sources import Rows
 
 

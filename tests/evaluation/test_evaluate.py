@@ -6,9 +6,9 @@ import pytest
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from stream_nb.errors import InputError
-from stream_nb.evaluation import examples
+from stream_nb.jobs import evaluate
+from stream_nb.jobs.inputs import labeled_batches
 from stream_nb.model.model import Model
-from stream_nb.records import strict
 from stream_nb.settings import EVENT_MODELS, ReadOptions, Schema, ScoringOptions
 from tests.evaluation.helpers import batches, evaluated, noisy, records
 
@@ -18,10 +18,10 @@ FRUIT = records(("apple", "food"), ("pear", "food"), ("linux", "IT"))
 def test_figures_equal_those_computed_from_each_prediction():
     train, test = noisy(400), noisy(300, seed=1)
     model = Model(Schema())
-    for _, _, examples in strict.examples(batches(train)(), Schema(), ReadOptions()):
-        model.learn(examples)
+    for _, batch in labeled_batches(batches(train)(), Schema(), ReadOptions()):
+        model.learn(batch.examples)
     model.fit_weights()
-    ((_, _, asked),) = strict.examples(batches(test, 300)(), Schema(), ReadOptions())
+    ((_, asked),) = labeled_batches(batches(test, 300)(), Schema(), ReadOptions())
     scores = model.predict(asked.features)
     truth, guesses = np.array([r["label"] for r in test]), np.array(scores.classes)[scores.best]
     stated, edges = scores.probabilities.max(axis=1), np.linspace(0, 1, 16)
@@ -66,7 +66,7 @@ def test_a_fifth_is_held_out_even_of_few_records(count, held):
 
 
 def test_about_a_fifth_is_held_out_of_more_inputs_than_are_listed(monkeypatch):
-    monkeypatch.setattr(examples, "_LISTED", 100)
+    monkeypatch.setattr(evaluate, "_LISTED", 100)
     assert 540 < evaluated(noisy(3000)).metrics.tested < 660
 
 

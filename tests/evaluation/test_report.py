@@ -6,8 +6,8 @@ from PIL import Image
 from rich.cells import cell_len
 from rich.console import Console
 
+from stream_nb.cli import plots, report
 from stream_nb.errors import UsageError
-from stream_nb.evaluation import plots, report
 from tests.evaluation.helpers import evaluated, noisy
 
 
@@ -67,7 +67,8 @@ def test_a_label_that_no_font_has_gets_one_warning_and_a_plot(
     tmp_path, caplog, monkeypatch, stale_fonts
 ):
     (tmp_path / "broken.ttf").write_text("not a font")
-    monkeypatch.setattr(font_manager, "findSystemFonts", lambda: [str(tmp_path / "broken.ttf")])
+    fonts = [str(tmp_path / "broken.ttf"), font_manager.findfont("DejaVu Sans")]
+    monkeypatch.setattr(font_manager, "findSystemFonts", lambda *_, **__: fonts)
     plots.save(evaluated(noisy(200, ("食物", "地名")), curve=True), tmp_path / "plot.png")
     assert Image.open(tmp_path / "plot.png").width > 1000
     assert caplog.text.count("no installed font") == 1

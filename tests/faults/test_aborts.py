@@ -7,16 +7,19 @@ from stream_nb.kafka import wire
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.reader import GroupReader
 from stream_nb.kafka.writer import Writer
-from stream_nb.service.loop import Settings
+from stream_nb.service.loop import ServiceSettings
 from stream_nb.service.service import Service
 from stream_nb.settings import TopicNames
+from stream_nb.state import SnapshotStore
 from tests.faults.rig import ask, assert_answered_once, await_answers, committed_offsets
 
 
 @contextmanager
 def serving(site):
-    settings = Settings(
-        Cluster(site.bootstrap), TopicNames.of(site.name), site.folder / "model.msgpack"
+    settings = ServiceSettings(
+        Cluster(site.bootstrap),
+        TopicNames.of(site.name),
+        SnapshotStore(site.folder / "model.msgpack"),
     )
     with Service(settings) as service, ThreadPoolExecutor(1) as pool:
         running = pool.submit(service.run)

@@ -21,13 +21,14 @@ def require_bounds_checks():
     """A kernel, and a function inlined in one, must each be stopped at the end of an array."""
     import numpy as np
 
+    from stream_nb.formats.batch import TABLE_ROWS
     from stream_nb.kafka import wire
 
     data, batch = np.zeros(16, np.uint8), np.zeros((1, wire.BATCH_COLUMNS), np.int64)
     batch[0, [wire.START, wire.END, wire.COUNT]] = 8, 16, 1
     for past_the_end in ((data[:8], batch), (data, batch[:, :2])):
         try:
-            wire.list_records(*past_the_end, np.zeros((wire.RECORD_ROWS, 1), np.int64))
+            wire.list_records(*past_the_end, np.zeros((TABLE_ROWS, 1), np.int64))
         except IndexError:
             continue
         sys.exit("a read past the end of an array was not caught")

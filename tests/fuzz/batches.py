@@ -12,13 +12,14 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.memory_records import MemoryRecords
 
 from stream_nb.errors import BrokerError
+from stream_nb.formats.advice import suggest_options
+from stream_nb.formats.decoder import RecordDecoder
+from stream_nb.formats.predictions import Predictor
 from stream_nb.kafka import incoming, outgoing
+from stream_nb.kafka.outgoing import pack_rejections
 from stream_nb.kafka.topics import Topic
+from stream_nb.kafka.wire import ProducerRecords
 from stream_nb.model.model import Model
-from stream_nb.records.advice import advise
-from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.unlabeled import Answerer
-from stream_nb.service.rejections import pack_rejections
 from stream_nb.settings import FORMATS, PredictionOptions, ReadOptions
 from tests.fuzz.mutation import SCHEMAS, mutate, record
 
@@ -41,42 +42,43 @@ def case(random):
         raw = mutate(random, raw)
     start, aborted = random.choice([0, 0, 3]), random.choice([[], [(100, 5)]])
     try:
-        fetched = [incoming.survey(p, raw, start, aborted) for p in range(random.randint(1, 2))]
+        fetched = [
+            incoming.find_batches(p, raw, start, aborted) for p in range(random.randint(1, 2))
+        ]
     except BrokerError:
         yield "fetches refused"
         return
-    model, reader = Model(schema), LabeledReader(schema, ReadOptions(format=format))
+    model, reader = Model(schema), RecordDecoder(schema, ReadOptions(format=format))
     answering = PredictionOptions(
         random.choice([0, 2]), 0.4, random.choice([(), ("tokens", "size")])
     )
-    answerer = Answerer(schema, answering, format)
+    predictor = Predictor(schema, answering, reader.options)
     # A damaged header can claim two billion offsets, which are then rejected a chunk at a time.
     for records in itertools.islice(incoming.unpack(fetched), 8):
-        assert (records.places[1] >= start).all()
+        assert (records.locations[1] >= start).all()
         records = records.take(slice(0, 40))
         for headers in filter(None, records.headers.tolist()):
             outgoing.decode_headers(headers)
-        examples, found = reader(records.values)
-        model.learn(examples)
+        batch = reader(records)
+        model.learn(batch.examples)
+        found = batch.errors
         yield from ("records rejected" if problem else "records learned" for problem in found)
         if (bad := found != 0).any():
-            rejections = pack_rejections(TOPIC, "in", records.take(bad), found[bad], reader.message)
+            rejections = pack_rejections(TOPIC, "in", *batch.rejected(), reader.names)
             assert len(_read_back(rejections)) == bad.sum()
-            advise(records.values.tolist(), reader.rules)
-        for value in _answer(records, model, answerer):
+            suggest_options(records.values.tolist(), reader.options)
+        for value in _answer(records, model, predictor):
             assert "label" in (msgpack.unpackb if format == "msgpack" else json.loads)(value)
             yield "predictions"
 
 
-def _answer(records, model, answerer):
-    scored = answerer.from_cells(model, answerer.parse(records.values))
-    answers = outgoing.Outgoing(
-        records.keys, answerer.write(scored, records.places), records.headers
-    )
-    good = (scored.cells.problems == 0) & ~answers.too_large(TOPIC)
+def _answer(records, model, predictor):
+    scored = predictor.predict(model, predictor.decoder(records))
+    answers = ProducerRecords(records.keys, predictor.encode(scored), records.headers)
+    good = (scored.batch.errors == 0) & ~answers.too_large(TOPIC.batch_bytes)
     answers = answers.take(good)
-    outgoing.pack_beside(TOPIC, records.places[0][good], answers)
-    values = _read_back(outgoing.pack(TOPIC, 0, outgoing.Outgoing.of_values(answers.values)))
+    outgoing.pack_copartitioned(TOPIC, records.locations[0][good], answers)
+    values = _read_back(outgoing.pack(TOPIC, 0, ProducerRecords.of_values(answers.values)))
     assert values == answers.values.tolist()
     return values
 

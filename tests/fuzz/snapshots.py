@@ -9,15 +9,14 @@ import msgpack
 import numpy as np
 from crc32c import crc32c
 
+from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import SnapshotError, UsageError
+from stream_nb.formats.decoder import RecordDecoder
+from stream_nb.formats.predictions import Predictor
 from stream_nb.model.model import Model
-from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.unlabeled import Answerer
-from stream_nb.records.values import ByteStrings
-from stream_nb.service.counting import bridge_gaps
-from stream_nb.service.replay import spans_of
 from stream_nb.settings import EVENT_MODELS, PredictionOptions, ReadOptions, ScoringOptions
-from stream_nb.snapshot import Origin, Snapshot, layout
+from stream_nb.state import ModelState, OffsetRanges, Snapshot
+from stream_nb.state import snapshot as layout
 from tests.fuzz.mutation import SCHEMAS, mutate, record
 
 INTEGERS = (0, 1, -1, 2, 7, 255, 65_536, 2**31, -(2**31), 2**47, 2**56, 2**62, 2**63 - 1, -(2**63))
@@ -35,29 +34,28 @@ def case(random):
         yield "refused"
         return
     scoring = random.choice([ScoringOptions(), ScoringOptions(random.choice(EVENT_MODELS))])
-    model, values = snapshot.model(scoring), _records(random, 6)
-    answerer = Answerer(model.schema, PredictionOptions(top=2, explain=random.random() < 0.2))
-    _predict(model, answerer, values)
+    state, values = ModelState.of(snapshot, scoring), _records(random, 6)
+    predictor = Predictor(state.schema, PredictionOptions(top=2, explain=random.random() < 0.2))
+    _predict(state.model, predictor, values)
     try:
-        model.learn(LabeledReader(model.schema, snapshot.rules)(values).examples)
+        state.learn(state.decoder()(values))
     except UsageError:
-        assert snapshot.rules.label in model.schema.names
-    model.fit_weights()
-    _predict(model, answerer, values)
-    origin = bridge_gaps(snapshot.origin, {0: 0, 1: 0, 2: 0}, accept_gap=True)
-    origin = origin.extended(0, origin.position(0), origin.position(0) + 1)
-    assert all(p >= 0 and start >= 0 for p, start, _ in spans_of(origin))
-    saved = Snapshot(model.export(), snapshot.rules, origin, model.weights, snapshot.python)
-    b"".join(layout.encode(saved))
-    model.digest()
+        assert state.options.label in state.schema.names
+    state.model.fit_weights()
+    _predict(state.model, predictor, values)
+    offsets = state.offsets.resumed({0: 0, 1: 0, 2: 0}, accept_gap=True)
+    state.offsets = offsets.extended(0, offsets.position(0), offsets.position(0) + 1)
+    assert all(p >= 0 and start >= 0 for p, start, _ in state.offsets.ranges)
+    b"".join(layout.encode(state.snapshot()))
+    state.model.digest()
     yield "opened"
 
 
-def _predict(model, answerer, values):
-    for _, scored in answerer(model, values):
-        for line in filter(None, answerer.write(scored).tolist()):
+def _predict(model, predictor, values):
+    for _, predictions in predictor(model, values):
+        for line in filter(None, predictor.encode(predictions).tolist()):
             assert 0 <= json.loads(line).get("probability", 0) <= 1
-        assert np.isfinite(scored.scores.probabilities).all()
+        assert np.isfinite(predictions.scores.probabilities).all()
 
 
 def _records(random, count):
@@ -67,11 +65,11 @@ def _records(random, count):
 @functools.cache
 def _sound(schema, records):
     model = Model(schema)
-    model.learn(LabeledReader(schema, ReadOptions())(_records(Random(records), records)).examples)
+    model.learn(RecordDecoder(schema, ReadOptions())(_records(Random(records), records)).examples)
     model.fit_weights()
-    origin = Origin("topic", "id", {0: ((0, 3), (5, 9)), 1: ((0, 0),)})
+    offsets = OffsetRanges("topic", "id", {0: ((0, 3), (5, 9)), 1: ((0, 0),)})
     rules = ReadOptions(classes=("1", "a", "b", "词"))
-    return b"".join(layout.encode(Snapshot(model.export(), rules, origin, model.weights)))
+    return b"".join(layout.encode(Snapshot(model.export(), rules, offsets, False, model.weights)))
 
 
 def _damaged(random, data):

@@ -4,19 +4,20 @@ import math
 
 import pytest
 
+from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import SnapshotError
+from stream_nb.formats.decoder import RecordDecoder
 from stream_nb.model.model import Model
 from stream_nb.model.weighting import Weights
-from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.values import ByteStrings
 from stream_nb.settings import ReadOptions, Schema, ScoringOptions
-from stream_nb.snapshot import Origin, Snapshot, layout
+from stream_nb.state import OffsetRanges, Snapshot
+from stream_nb.state import snapshot as layout
 
 
 @pytest.fixture
-def export():
+def contents():
     model, values = Model(Schema()), ByteStrings.of([b'{"text": "a b", "label": "c"}'])
-    model.learn(LabeledReader(Schema(), ReadOptions())(values).examples)
+    model.learn(RecordDecoder(Schema(), ReadOptions())(values).examples)
     return model.export()
 
 
@@ -29,7 +30,7 @@ def reopened(contents, **parts):
 )
 def test_impossible_offsets_are_refused(contents, offsets):
     with pytest.raises(SnapshotError, match="offsets out of range"):
-        reopened(contents, origin=Origin(offsets=offsets))
+        reopened(contents, offsets=OffsetRanges(partitions=offsets))
 
 
 def test_counts_whose_sum_would_overflow_are_refused(contents):
@@ -52,4 +53,4 @@ def test_impossible_weights_are_dropped_and_the_counts_kept(contents, change):
     sound = Weights(ScoringOptions(), 1, [0.5], {"c": 0.0})
     assert reopened(contents, weights=sound).weights == sound
     opened = reopened(contents, weights=sound._replace(**change))
-    assert (opened.weights, opened.contents.digest()) == (None, contents.digest())
+    assert (opened.weights, opened.statistics.digest()) == (None, contents.digest())

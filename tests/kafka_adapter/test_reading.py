@@ -45,7 +45,8 @@ def ours(site, start, end):
         while not reader.finished:
             for records in reader.poll(0.2):
                 rows += zip(
-                    records.places[1].tolist(), records.timestamps.tolist(), nullable(records.keys),
+                    records.locations[1].tolist(), records.timestamps.tolist(),
+                    nullable(records.keys),
                     nullable(records.values), map(decode_headers, records.headers.tolist()),
                     strict=True,
                 )  # fmt: skip

@@ -7,13 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from kafka import TopicPartition
 
-from stream_nb.errors import OutageError
-from stream_nb.kafka.cluster import Cluster, InstanceTakenError
-from stream_nb.kafka.outgoing import Outgoing, pack
+from stream_nb.byte_strings import ByteStrings
+from stream_nb.errors import InstanceTakenError, OutageError
+from stream_nb.kafka.cluster import Cluster
+from stream_nb.kafka.outgoing import pack
 from stream_nb.kafka.reader import GroupReader
 from stream_nb.kafka.topics import Topic, Topics
+from stream_nb.kafka.wire import ProducerRecords
 from stream_nb.kafka.writer import Writer
-from stream_nb.records.values import ByteStrings
 from tests.faults.rig import committed_offsets
 from tests.support.commands import Site, eventually
 
@@ -41,7 +42,7 @@ def new_reader(site, instance="a"):
 
 def batches(site, values=(b"answer",)):
     return pack(
-        Topic(site.topic("out"), "", 1), 0, Outgoing.of_values(ByteStrings.of(list(values)))
+        Topic(site.topic("out"), "", 1), 0, ProducerRecords.of_values(ByteStrings.of(list(values)))
     )
 
 
@@ -54,9 +55,9 @@ def settle(*readers):
 
     def take_part(reader):
         deadline = time.monotonic() + 40
-        while not (reader.settled() and together()):
+        while not (reader.is_stable() and together()):
             assert time.monotonic() < deadline, "the group never settled"
-            time.sleep(0.01) if reader.settled() else reader.rejoin()
+            time.sleep(0.01) if reader.is_stable() else reader.rejoin()
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(take_part, readers))
@@ -66,7 +67,7 @@ def read(reader, count):
     offsets = []
     eventually(
         lambda: (
-            offsets.extend(at for each in reader.poll(0.1) for at in each.places[1].tolist())
+            offsets.extend(at for each in reader.poll(0.1) for at in each.locations[1].tolist())
             or len(offsets) >= count
         ),
         20,
@@ -134,7 +135,7 @@ def test_no_step_waits_for_ever_on_a_silent_broker(kafka, site, step):
         settle(reader)
         writer.send(batches(site))
         writer.flush()
-        writer._patience = 0.5
+        writer._request_timeout = 0.5
         kafka.proxy.black_hole()
         if step == "flush":
             writer.send(batches(site))

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 from kafka import KafkaProducer
 
+from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import BrokerError
 from stream_nb.kafka.cluster import Cluster
-from stream_nb.kafka.outgoing import Outgoing, encode_headers, pack, pack_beside
+from stream_nb.kafka.outgoing import encode_headers, pack, pack_copartitioned
 from stream_nb.kafka.topics import Topics
+from stream_nb.kafka.wire import ProducerRecords
 from stream_nb.kafka.writer import Writer
-from stream_nb.records.values import ByteStrings
 
 
 def column(parts):
@@ -43,7 +44,9 @@ def test_keys_values_nulls_and_headers_arrive_as_from_the_stock_producer(site):
     for key, value, own in zip(keys, values, headers, strict=True):
         producer.send(site.topic("stock"), value, key, [(k, v.encode()) for k, v in own])
     producer.close()
-    records = Outgoing(column(keys), column(values), column(list(map(encode_headers, headers))))
+    records = ProducerRecords(
+        column(keys), column(values), column(list(map(encode_headers, headers)))
+    )
     write(site, "ours", lambda topic: pack(topic, 0, records))
     assert len(found := contents(site, "ours")) == 300
     assert found == contents(site, "stock")
@@ -55,10 +58,10 @@ def test_every_record_that_is_said_to_fit_a_topic_does(site, compression):
     # A broker that compresses checks the size again, and noise grows when it is compressed.
     site.create("small", 1, {"max.message.bytes": 2000, "compression.type": compression})
     values = [Random(size).randbytes(size) for size in (*range(1500, 2010, 3), *[40] * 200)]
-    records, fitting = Outgoing.of_values(ByteStrings.of(values)), []
+    records, fitting = ProducerRecords.of_values(ByteStrings.of(values)), []
 
     def packing(topic):
-        fitting.extend(np.flatnonzero(~records.too_large(topic)))
+        fitting.extend(np.flatnonzero(~records.too_large(topic.batch_bytes)))
         return pack(topic, 0, records.take(np.array(fitting)))
 
     write(site, "small", packing)
@@ -69,7 +72,7 @@ def test_every_record_that_is_said_to_fit_a_topic_does(site, compression):
 def test_a_topic_that_allows_huge_batches_takes_many_records(site):
     site.create("roomy", 1, {"max.message.bytes": 2**31 - 1})
     values = ByteStrings.of([bytes(1_000_000)] * 110)  # more than a broker takes in one request
-    write(site, "roomy", lambda topic: pack(topic, 0, Outgoing.of_values(values)))
+    write(site, "roomy", lambda topic: pack(topic, 0, ProducerRecords.of_values(values)))
     with Topics(Cluster(site.bootstrap)) as topics:
         assert topics.ends(topics.find(site.topic("roomy"))) == {0: 110}
     site.admin.delete_topics([site.topic("roomy")])[site.topic("roomy")].result()
@@ -77,14 +80,14 @@ def test_a_topic_that_allows_huge_batches_takes_many_records(site):
 
 def test_records_keep_their_order_in_a_topic_with_fewer_partitions(site):
     site.create("two", 2)
-    records = Outgoing.of_values(ByteStrings.of([b"a", b"b", b"c", b"d", b"e"]))
-    write(site, "two", lambda topic: pack_beside(topic, np.array([0, 0, 3, 2, 3]), records))
+    records = ProducerRecords.of_values(ByteStrings.of([b"a", b"b", b"c", b"d", b"e"]))
+    write(site, "two", lambda topic: pack_copartitioned(topic, np.array([0, 0, 3, 2, 3]), records))
     found = sorted((m.partition(), m.offset(), m.value()) for m in site.consume("two"))
     assert found == [(0, 0, b"a"), (0, 1, b"b"), (0, 2, b"d"), (1, 0, b"c"), (1, 1, b"e")]
 
 
 def test_a_batch_larger_than_a_log_segment_is_not_an_outage(site):
     site.create("short", 1, {"max.message.bytes": 4 << 20, "segment.bytes": 1 << 20})
-    records = Outgoing.of_values(ByteStrings.of([bytes(2 << 20)]))
+    records = ProducerRecords.of_values(ByteStrings.of([bytes(2 << 20)]))
     with pytest.raises(BrokerError, match=r"refused to write .*RecordListTooLarge"):
         write(site, "short", lambda topic: pack(topic, 0, records))

@@ -8,10 +8,10 @@ import random
 import numpy as np
 from PIL import Image
 
+from stream_nb.byte_strings import ByteStrings
+from stream_nb.formats.decoder import RecordDecoder
+from stream_nb.formats.predictions import Predictor
 from stream_nb.model.model import Model
-from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.unlabeled import Answerer
-from stream_nb.records.values import ByteStrings
 from stream_nb.settings import KINDS, PredictionOptions, ReadOptions, Schema, ScoringOptions
 
 SCHEMAS = {kind: Schema.of(**{kind: kind}) for kind in KINDS}
@@ -48,11 +48,14 @@ def values(records):
     return ByteStrings.of([json.dumps(record).encode() for record in records])
 
 
+def decoded(schema, records, **options):
+    return RecordDecoder(schema, ReadOptions(**options))(values(records))
+
+
 def teach(model, records, batch=None):
-    reader = LabeledReader(model.schema, ReadOptions())
     for start in range(0, len(records), batch or len(records) or 1):
-        labeled = reader(values(records[start : batch and start + batch]))
-        assert not labeled.problems.any()
+        labeled = decoded(model.schema, records[start : batch and start + batch])
+        assert not labeled.errors.any()
         model.learn(labeled.examples)
     return model
 
@@ -61,9 +64,9 @@ def trained(records, schema=SCHEMAS["text"], batch=None, **scoring):
     return teach(Model(schema, ScoringOptions(**scoring)), records, batch)
 
 
-def scored(model, records, **answering):
-    answerer = Answerer(model.schema, PredictionOptions(**answering))
-    return answerer.from_cells(model, answerer.parse(values(records)))
+def scored(model, records, **options):
+    predictor = Predictor(model.schema, PredictionOptions(**options))
+    return predictor.predict(model, predictor.decoder(values(records), predictor.options.explain))
 
 
 def probabilities(model, records):
@@ -71,7 +74,7 @@ def probabilities(model, records):
 
 
 def features_of(model, records):
-    return LabeledReader(model.schema, ReadOptions())(values(records)).examples.features
+    return decoded(model.schema, records).features
 
 
 def retracted(records):

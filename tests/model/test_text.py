@@ -6,10 +6,9 @@ from collections import Counter
 
 import pytest
 
-from stream_nb.features.cells import Columns
-from stream_nb.features.featuriser import Featuriser
 from stream_nb.features.hashing import HASH_BITS
 from stream_nb.settings import Schema
+from tests.model.helpers import decoded
 
 SAMPLES = [
     "红烧肉", "Hi, WORLD! It's 3.14", "Straße STRASSE ẞ", "ＡＢＣ１２３ ｶﾞｷﾞ ㍿ ﬁ ½", "ΟΔΟΣ οδος ᾳ",
@@ -64,7 +63,7 @@ def expected_features(text):
 
 
 def actual_features(texts):
-    bags = Featuriser(Schema())(Columns.of_strings([texts], len(texts))).bags
+    bags = decoded(Schema(), [{"text": text, "label": "a"} for text in texts]).features.bags
     pairs = list(zip(bags.keys.tolist(), bags.counts.tolist(), strict=True))
     return [dict(pairs[bags.starts[at] : bags.starts[at + 1]]) for at in range(len(texts))]
 

@@ -6,11 +6,10 @@ from collections import Counter
 
 import pytest
 
-from stream_nb.features import problems
-from stream_nb.features.featuriser import Featuriser
-from stream_nb.records.parser import Parser
-from stream_nb.records.values import ByteStrings
-from stream_nb.settings import Schema
+from stream_nb.byte_strings import ByteStrings
+from stream_nb.formats import reasons
+from stream_nb.formats.decoder import RecordDecoder
+from stream_nb.settings import ReadOptions, Schema
 
 SPACES = [char for char in map(chr, range(0x110000)) if char.isspace()]
 WORDS = [
@@ -32,6 +31,8 @@ WORDS = [
 ]
 COUNTS = [*"0123", "2.0", "1e1", "-0", "10E-1"]
 BAD = ["-1", "0.5", "1e999", "true", "null", "NaN", '"1"', "[]", "[1]", "{}", '{"a": 1}']
+
+decode = RecordDecoder(Schema.of(tokens="t"), ReadOptions(), labeled=False)
 
 
 def random_field(rng):
@@ -71,18 +72,18 @@ def expected(field):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_tokens_are_counted_or_rejected_as_json_reads_them(seed):
-    rng, glossary = random.Random(seed), {}
+    rng = random.Random(seed)
     fields = [random_field(rng) for _ in range(2000)]
     records = ByteStrings.of([f'{{"t": {field}}}'.encode() for field in fields])
-    cells = Parser(["t"], "json", (), False)(records)
-    starts, keys, counts = Featuriser(Schema.of(tokens="t"))(cells, glossary).bags
-    assert 100 < sum(cells.problems != 0) < 500
+    batch = decode(records, explain=True)
+    (starts, keys, counts), glossary = batch.features.bags, batch.glossary
+    assert 100 < sum(batch.errors != 0) < 500
     for row, field in enumerate(fields):
         own = slice(starts[row], starts[row + 1])
         if (wanted := expected(field)) is None:
-            assert cells.problems[row] == problems.BAD_TOKENS, field
+            assert batch.errors[row] == reasons.BAD_TOKENS, field
         else:
-            assert not cells.problems[row], field
+            assert not batch.errors[row], field
             found = zip(map(glossary.get, keys[own].tolist()), counts[own].tolist(), strict=True)
             assert sorted(found) == sorted(wanted.items()), field
 
@@ -91,6 +92,5 @@ def test_a_count_past_the_limit_of_numbers_is_too_many_tokens():
     records = ByteStrings.of(
         [b'{"t": {"a": %b}}' % count for count in (b"1e80", b"-1e80", b"1e999")]
     )
-    cells = Parser(["t"], "json", (), False)(records)
-    Featuriser(Schema.of(tokens="t"))(cells)
-    assert cells.problems.tolist() == [problems.TOO_MANY_TOKENS, *[problems.BAD_TOKENS] * 2]
+    batch = decode(records)
+    assert batch.errors.tolist() == [reasons.TOO_MANY_TOKENS, *[reasons.BAD_TOKENS] * 2]

@@ -105,3 +105,15 @@ def test_columns_follow_classes_in_numeric_order_as_they_arrive():
 def test_predicting_before_fitting_is_scikit_learns_error():
     with pytest.raises(NotFittedError):
         NaiveBayesClassifier().predict(["a"])
+
+
+@pytest.mark.parametrize("fields", [{}, {"number": ["a", "b", "c", "d", "never given"]}])
+def test_a_frame_that_lacks_a_fitted_column_is_refused(fields):
+    X, y = load_iris(return_X_y=True)
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    model = NaiveBayesClassifier(**fields).fit(frame, y)
+    assert model.score(frame[list("dcba")].assign(other=1), y) > 0.9
+    for call in model.predict, model.predict_proba, lambda some: model.partial_fit(some, y):
+        with pytest.raises(ValueError, match="lacks columns that it was fitted on: 'c', 'd'"):
+            call(frame[list("ab")])
+    assert model.fit(frame[list("ab")], y).predict(frame[list("ab")]).shape == y.shape

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from stream_nb import NaiveBayes
-from stream_nb.classifier.columns import SLICE_RECORDS
+from stream_nb.classifier.containers import SLICE_RECORDS
 from stream_nb.model.model import Model
 
 

@@ -11,9 +11,9 @@ import pytest
 from PIL import Image
 
 from stream_nb import NaiveBayes
-from stream_nb.classifier import encoding, learner
+from stream_nb.classifier import learner
 from stream_nb.errors import InputError
-from stream_nb.features import cells
+from stream_nb.formats import python
 from stream_nb.settings import KINDS, Schema
 from tests.model.helpers import SCHEMAS, png, random_records, trained
 
@@ -203,8 +203,8 @@ def test_what_is_no_number_is_refused_among_floats(value):
 
 
 def test_long_records_are_read_a_few_at_a_time_and_keep_their_labels_and_places(monkeypatch):
-    monkeypatch.setattr(encoding, "SLICE_BYTES", 300)
-    monkeypatch.setattr(encoding, "_PART_BYTES", 1000)
+    monkeypatch.setattr(python, "SLICE_BYTES", 300)
+    monkeypatch.setattr(python, "_PART_BYTES", 1000)
     records = random_records(400)
     for at, record in enumerate(records):
         record["label"] = at // 90
@@ -218,7 +218,7 @@ def test_long_records_are_read_a_few_at_a_time_and_keep_their_labels_and_places(
 
 
 def test_a_string_past_the_reach_of_spans_is_refused(monkeypatch):
-    monkeypatch.setattr(cells, "_MOST_BYTES", 1 << 20)
+    monkeypatch.setattr(python, "_MOST_BYTES", 1 << 20)
     with pytest.raises(InputError, match="record 2: the record is larger"):
         taught(["a", "b", "c" * (2 << 20), "d"], list("wxyz"))
 

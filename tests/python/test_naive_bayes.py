@@ -9,13 +9,14 @@ import numpy as np
 import pytest
 
 from stream_nb import NaiveBayes
-from stream_nb.errors import InputError, SnapshotError, UsageError
+from stream_nb.errors import InputError, MergeError, SnapshotError
 from stream_nb.settings import ReadOptions
-from stream_nb.snapshot import Origin, Snapshot, SnapshotFile, load
+from stream_nb.state import OffsetRanges, Snapshot, SnapshotStore
 from tests.model.helpers import random_records, trained
 from tests.python.test_inputs import LABELS, RECORDS, TEXTS, taught
+from tests.support.snapshots import load
 
-SERVED = Origin("words", "id-1", {0: ((0, 60),)})
+SERVED = OffsetRanges("words", "id-1", {0: ((0, 60),)})
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def path(tmp_path):
 
 @pytest.fixture
 def served(path):
-    with SnapshotFile(path) as file:
+    with SnapshotStore(path).locked() as file:
         file.save(Snapshot(trained(RECORDS).export(), ReadOptions("kind", "text"), SERVED))
     return path
 
@@ -142,13 +143,14 @@ def test_options_come_back_as_saved_unless_given(path):
     assert load(path).weights.records == len(RECORDS)
 
 
-def test_a_services_snapshot_keeps_its_origin_and_rules_and_notes_what_python_adds(served):
+def test_a_services_snapshot_keeps_its_offsets_and_options_and_notes_what_python_adds(served):
     model = NaiveBayes.load(served)
     model.save(served)
-    assert (load(served).origin, load(served).rules) == (SERVED, ReadOptions("kind", "text"))
+    assert (load(served).offsets, load(served).options) == (SERVED, ReadOptions("kind", "text"))
+    assert not load(served).from_files
     model.learn_one({"text": "new", "kind": "a"})
     model.save(served)
-    assert load(served).origin == Origin("words", "id-1", SERVED.offsets, files=True)
+    assert (load(served).offsets, load(served).from_files) == (SERVED, True)
 
 
 def test_only_force_replaces_a_services_snapshot_with_one_that_knows_less(served):
@@ -174,9 +176,9 @@ def test_a_refused_merge_changes_nothing(served):
     model = NaiveBayes.load(served, max_classes=3)
     with pytest.raises(SnapshotError, match="counted twice"):
         model.merge(NaiveBayes.load(served))
-    with pytest.raises(UsageError, match="different fields"):
+    with pytest.raises(MergeError, match="different fields"):
         model.merge(NaiveBayes(text="title"))
-    with pytest.raises(UsageError, match="max_classes=3"):
+    with pytest.raises(MergeError, match="max_classes=3"):
         model.merge(taught(["x"], ["fourth"]))
     assert model.digest() == trained(RECORDS).digest()
 
@@ -188,3 +190,15 @@ def test_the_examples_in_the_manual_run(pytestconfig, tmp_path, monkeypatch):
     failed, attempted = doctest.DocTestRunner().run(examples)
     assert attempted
     assert not failed
+
+
+@pytest.mark.parametrize("equal", [(True, 1), (0, False), (10**22, 1e22)])
+def test_labels_that_are_equal_in_python_share_one_probability(equal):
+    model = NaiveBayes(weighting="off", min_probability=0.5)
+    model.learn_many(["a", "a", "a", "a", "a", "a", "a"], [*equal, *equal, "x", "x", "x"])
+    assert model.classes == {equal[0]: 4, "x": 3}
+    assert model.predict_proba_one("a") == pytest.approx({equal[0]: 4 / 7, "x": 3 / 7})
+    assert model.probabilities(["a"]).tolist() == [
+        pytest.approx([*model.predict_proba_one("a").values()])
+    ]
+    assert [model.predict_one("a"), *model.predict_many(["a", "b"])] == [equal[0], equal[0], None]

@@ -4,18 +4,18 @@ from collections import defaultdict
 
 import pytest
 
+from stream_nb.byte_strings import ByteStrings
+from stream_nb.formats.decoder import RecordDecoder
 from stream_nb.model.model import Model
-from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.values import ByteStrings
-from stream_nb.service.quality import DRIFT_HOLDS, Quality
+from stream_nb.service.quality import DRIFT_HOLDS, QualityMonitor
 from stream_nb.settings import ReadOptions, Schema
 
 
 class Stream:
     def __init__(self):
         self.now, self.model = 0.0, Model(Schema())
-        self.quality = Quality(lambda: self.now)
-        self.read = LabeledReader(Schema(), ReadOptions())
+        self.quality = QualityMonitor(lambda: self.now)
+        self.read = RecordDecoder(Schema(), ReadOptions())
 
     def feed(self, rows, batch=100, rate=1000):
         for start in range(0, len(rows), batch):

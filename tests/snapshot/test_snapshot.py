@@ -14,11 +14,14 @@ from stream_nb.features.hashing import HASH_BITS
 from stream_nb.model.model import Model
 from stream_nb.model.table import CountColumns
 from stream_nb.settings import ReadOptions, ScoringOptions
-from stream_nb.snapshot import Origin, Snapshot, SnapshotFile, layout, load
+from stream_nb.state import ModelState, OffsetRanges, Snapshot, SnapshotStore
+from stream_nb.state import snapshot as layout
+from stream_nb.state.snapshot import PythonOptions
 from tests.model.helpers import SCHEMAS, probabilities, random_records, teach, trained
+from tests.support.snapshots import load, save
 
 RECORDS = random_records(90)
-ORIGIN = Origin("words", "id-1", {0: ((0, 5), (9, 2**40)), 3: ((2, 4),)}, files=True)
+OFFSETS = OffsetRanges("words", "id-1", {0: ((0, 5), (9, 2**40)), 3: ((2, 4),)})
 
 
 @pytest.fixture
@@ -28,12 +31,7 @@ def path(tmp_path):
 
 @pytest.fixture(scope="module")
 def small():
-    return Snapshot(trained(RECORDS[:2], SCHEMAS["category"]).export(), origin=ORIGIN)
-
-
-def save(path, snapshot):
-    with SnapshotFile(path) as file:
-        file.save(snapshot)
+    return Snapshot(trained(RECORDS[:2], SCHEMAS["category"]).export(), offsets=OFFSETS)
 
 
 def encoded(snapshot):
@@ -58,10 +56,12 @@ def assert_refused_and_kept(path, data, message, snapshot):
 def test_a_loaded_model_scores_and_goes_on_learning_as_the_saved_one(kind, path):
     model, rules = trained(RECORDS[:80], SCHEMAS[kind]), ReadOptions("y", "text", ("a", "b"), 7)
     model.fit_weights()
-    save(path, Snapshot(model.export(), rules, ORIGIN, model.weights, {"note": [1]}))
+    python = PythonOptions(ScoringOptions(alpha=1.0), labels={"1": "int"})
+    save(path, Snapshot(model.export(), rules, OFFSETS, True, model.weights, python))
     snapshot = load(path)
-    assert (snapshot.rules, snapshot.origin, snapshot.python) == (rules, ORIGIN, {"note": [1]})
-    loaded = snapshot.model(ScoringOptions())
+    assert (snapshot.options, snapshot.offsets, snapshot.python) == (rules, OFFSETS, python)
+    assert snapshot.from_files
+    loaded = ModelState.of(snapshot).model
     for _ in range(2):
         assert (loaded.digest(), loaded.records) == (model.digest(), model.records)
         assert_array_equal(probabilities(loaded, RECORDS), probabilities(model, RECORDS))
@@ -73,20 +73,20 @@ def test_a_loaded_model_scores_and_goes_on_learning_as_the_saved_one(kind, path)
 def test_an_empty_model_comes_back(kind, path):
     model = Model(SCHEMAS[kind])
     save(path, Snapshot(model.export()))
-    assert load(path).model(ScoringOptions()).digest() == model.digest()
+    assert ModelState.of(load(path)).model.digest() == model.digest()
 
 
 def test_stored_weights_of_the_wrong_length_are_not_used():
     model = trained(RECORDS)
     model.fit_weights()
     short = model.weights._replace(channels=model.weights.channels[:1])
-    loaded = layout.decode(encoded(Snapshot(model.export(), weights=short))).model(ScoringOptions())
+    loaded = ModelState.of(layout.decode(encoded(Snapshot(model.export(), weights=short)))).model
     loaded.fit_weights()
     assert loaded.weights == model.weights
 
 
 def test_plain_msgpack_reads_a_snapshot_and_finds_no_learned_text():
-    data = encoded(Snapshot(trained([{"text": "secret", "label": "a"}]).export(), origin=ORIGIN))
+    data = encoded(Snapshot(trained([{"text": "secret", "label": "a"}]).export(), offsets=OFFSETS))
     stored = msgpack.unpackb(data)
     assert (stored["format"], stored["version"]) == ("stream-nb", layout.VERSION)
     assert stored["header"]["classes"] == ["a"]
@@ -103,13 +103,13 @@ def test_any_changed_byte_or_truncation_is_noticed(small):
 
 def test_damage_under_a_matching_checksum_is_refused_or_gives_a_working_model():
     model = trained(RECORDS[:3], SCHEMAS["number"])
-    rng, data, refused = random.Random(0), encoded(Snapshot(model.export(), origin=ORIGIN)), 0
+    rng, data, refused = random.Random(0), encoded(Snapshot(model.export(), offsets=OFFSETS)), 0
     places = [at for at, byte in enumerate(data) if byte]
     for _ in range(1500):
         changed = bytearray(data)
         changed[rng.choice(places)] = rng.randrange(256)
         try:
-            loaded = layout.decode(sealed(bytes(changed))).model(ScoringOptions())
+            loaded = ModelState.of(layout.decode(sealed(bytes(changed)))).model
         except SnapshotError:
             refused += 1
         else:
@@ -142,11 +142,14 @@ def test_a_missing_file_says_how_to_make_one(path):
 def test_one_writer_at_a_time_even_through_a_link(path, small):
     link = path.with_name("link")
     link.symlink_to(path)
-    with SnapshotFile(path), pytest.raises(SnapshotError, match="another process is writing"):
+    with (
+        SnapshotStore(path).locked(),
+        pytest.raises(SnapshotError, match="another process is writing"),
+    ):
         save(link, small)
     save(link, small)
     assert link.is_symlink()
-    assert load(path).origin == ORIGIN
+    assert load(path).offsets == OFFSETS
 
 
 def test_a_full_disk_leaves_the_last_snapshot_whole(path, small, monkeypatch):
@@ -156,8 +159,8 @@ def test_a_full_disk_leaves_the_last_snapshot_whole(path, small, monkeypatch):
     save(path, small)
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(SnapshotError, match="No space left"):
-        save(path, replace(small, origin=Origin()))
-    assert load(path).origin == ORIGIN
+        save(path, replace(small, offsets=OffsetRanges()))
+    assert load(path).offsets == OFFSETS
     assert not list(path.parent.glob("*.tmp"))
 
 
@@ -171,19 +174,19 @@ def test_saving_keeps_the_files_permissions(path, small):
 def test_a_snapshot_above_100_mib_comes_back(path, small):
     cells = np.arange(4_300_000)
     counts = CountColumns(cells | 1 << HASH_BITS, cells * 0, cells + 2**34, cells + 2**33)
-    contents = small.contents._replace(counts=counts)
+    contents = small.statistics._replace(counts=counts)
     save(path, Snapshot(contents))
     assert path.stat().st_size > 100 << 20
-    assert load(path).contents.digest() == contents.digest()
+    assert load(path).statistics.digest() == contents.digest()
 
 
-def test_merged_origins_join_ranges_and_refuse_overlaps_and_other_topics():
-    gap = Origin("words", "id-1", {0: ((5, 9),)})
-    merged = ORIGIN.merged(gap)
-    assert merged == replace(ORIGIN, offsets={0: ((0, 2**40),), 3: ((2, 4),)})
-    assert merged.covers(ORIGIN)
-    assert not ORIGIN.covers(gap)
+def test_merged_offsets_join_ranges_and_refuse_overlaps_and_other_topics():
+    gap = OffsetRanges("words", "id-1", {0: ((5, 9),)})
+    merged = OFFSETS.merged(gap)
+    assert merged == replace(OFFSETS, partitions={0: ((0, 2**40),), 3: ((2, 4),)})
+    assert merged.covers(OFFSETS)
+    assert not OFFSETS.covers(gap)
     with pytest.raises(SnapshotError, match="offsets 5 to 8 of partition 0 overlap"):
         merged.merged(gap)
     with pytest.raises(SnapshotError, match="different topics"):
-        ORIGIN.merged(replace(gap, topic_id="id-2"))
+        OFFSETS.merged(replace(gap, topic_id="id-2"))

@@ -7,8 +7,8 @@ from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 from stream_nb import NaiveBayes
-from stream_nb.snapshot import load
 from tests.support.commands import eventually
+from tests.support.snapshots import load
 
 STEMS = {"food": "红烧肉排骨汤", "animal": "熊猫虎豹狼鹿", "IT": "算法网络内存"}
 LEARN = ("run", "--only", "learn", "--until-idle")
@@ -39,11 +39,11 @@ def snapshot(site):
 
 
 def digest(site):
-    return load(snapshot(site)).contents.digest()
+    return load(snapshot(site)).statistics.digest()
 
 
 def learned(site):
-    return load(snapshot(site)).contents.records if snapshot(site).exists() else 0
+    return load(snapshot(site)).statistics.records if snapshot(site).exists() else 0
 
 
 def refused(site, *arguments, status=1):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from kafka import KafkaProducer
 
-from stream_nb.snapshot import SnapshotFile
+from stream_nb.state import SnapshotStore
 from tests.stream.helpers import (
     LEARN,
     RUN,
@@ -90,9 +90,9 @@ def test_the_partition_that_lost_records_is_named_and_not_one_that_a_transaction
     site.produce("labeled", words(1), partition=1)
     site(*LEARN)
     # As after an unclean election: the model is ahead of partition 1's whole log.
-    with SnapshotFile(snapshot(site)) as file:
-        origin = file.existing.origin.extended(0, 0, 3).extended(1, 1, 5)
-        file.save(replace(file.existing, origin=origin))
+    with SnapshotStore(snapshot(site)).locked() as file:
+        offsets = file.load().offsets.extended(0, 0, 3).extended(1, 1, 5)
+        file.save(replace(file.load(), offsets=offsets))
     assert "partition 1 has lost records" in refused(site, *LEARN)
     undecided.abort_transaction(30)
 

@@ -8,7 +8,7 @@ import distributed
 import pytest
 
 from stream_nb.localkafka import LocalKafka, free_port
-from stream_nb.snapshot import SnapshotFile
+from stream_nb.state import SnapshotStore
 from tests.stream.helpers import (
     LEARN,
     digest,
@@ -50,9 +50,9 @@ def test_check_recounts_only_what_the_snapshot_covers_and_finds_a_wrong_count(si
     assert replayed(site, "--check") == digest_of(words(30))
     assert snapshot(site).read_bytes() == before
     assert replayed(site) == digest_of(words(60))
-    with SnapshotFile(snapshot(site)) as file:
-        file.existing.contents.counts.occurrences[0] += 1
-        file.save(file.existing)
+    with SnapshotStore(snapshot(site)).locked() as file:
+        (stored := file.load()).statistics.counts.occurrences[0] += 1
+        file.save(stored)
     assert "digests differ" in refused(site, "replay", "--check")
 
 

@@ -3,8 +3,8 @@ import subprocess
 import threading
 from contextlib import closing, contextmanager
 
+from stream_nb.jobs import tail
 from stream_nb.kafka.cluster import Cluster
-from stream_nb.service import tailing
 from tests.stream.helpers import delete, jsonl, words
 from tests.support.commands import COMMAND, eventually
 
@@ -65,10 +65,10 @@ def test_tail_prints_new_predictions_as_they_come_and_ends_on_a_signal(site):
 
 
 def test_tail_follows_a_topic_that_is_made_again_with_fewer_partitions(site, monkeypatch):
-    monkeypatch.setattr(tailing, "CHECK_EVERY", 0)
+    monkeypatch.setattr(tail, "CHECK_EVERY", 0)
     site.produce("predictions", [b"old"], partition=3)
     stop = threading.Event()
-    chunks = tailing.follow(
+    chunks = tail.follow(
         Cluster(site.bootstrap), site.topic("predictions"), False, True, False, stop
     )
     assert next(chunks).values.tolist() == [b"old"]

@@ -3,9 +3,7 @@ import time
 import urllib.error
 import urllib.request
 
-from stream_nb.records.labeled import LabeledReader
-from stream_nb.records.values import ByteStrings
-from stream_nb.settings import ReadOptions
+from stream_nb.byte_strings import ByteStrings
 
 _open = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
@@ -22,11 +20,11 @@ def ask(url, body=None, **headers):
         return response.status, response.read().decode()
 
 
-def teach(status, *rows):
+def teach(state, status, *rows):
     records = [json.dumps({"text": text, "label": label}).encode() for text, label in rows]
-    examples = LabeledReader(status.model.schema, ReadOptions())(ByteStrings.of(records)).examples
-    status.quality.observe(status.model, examples)
-    status.model.learn(examples)
+    batch = state.decoder()(ByteStrings.of(records))
+    status.quality.observe(state.model, batch.examples)
+    state.learn(batch)
     status.learned += len(rows)
 
 

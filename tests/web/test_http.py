@@ -21,9 +21,9 @@ def answer(url, body, query=""):
     return json.loads(text)
 
 
-def test_predictions_follow_the_live_model(status, url):
+def test_predictions_follow_the_live_model(state, status, url):
     assert answer(url, {"text": "红烧鱼"})["reason"] == "untrained"
-    teach(status, *WORDS)
+    teach(state, status, *WORDS)
     one = answer(url, {"id": 7, "text": "红烧鱼"})
     assert (one["id"], one["label"], one["model"]) == (7, "food", 2)
     many = answer(url, [{"text": "数据\n"}, {"text": "tulip"}] * 10, "?explain=1")
@@ -67,17 +67,17 @@ def test_the_body_limit_counts_bytes_after_decompression(url):
     assert ask(f"{url}/predict", b"not gzip", Content_Encoding="gzip")[0] == 400
 
 
-def test_probes_answer_while_predictions_wait_for_the_model(status, url):
-    with ThreadPoolExecutor() as pool, status.model.viewed():
+def test_probes_answer_while_predictions_wait_for_the_model(state, status, url):
+    with ThreadPoolExecutor() as pool, state.model.viewed():
         waiting = [pool.submit(answer, url, [{"text": "a"}] * n) for n in (1, 1, 1, 9000)]
         assert [ask(f"{url}/healthz")[0] for _ in range(50)] == [200] * 50
         assert not any(each.done() for each in waiting)
     assert len(waiting[-1].result()) == 9000
 
 
-def test_probes_follow_the_loops_and_need_no_token(status, locked_url):
+def test_probes_follow_the_loops_and_need_no_token(state, status, locked_url):
     assert [ask(locked_url + path)[0] for path in ("/healthz", "/readyz")] == [200, 503]
-    status.caught_up, status.turns["learn"] = True, status.clock() - STUCK_AFTER - 1
+    status.caught_up, status.heartbeats["learn"] = True, status.clock() - STUCK_AFTER - 1
     assert [ask(locked_url + path)[0] for path in ("/healthz", "/readyz")] == [503, 200]
 
 
@@ -96,9 +96,9 @@ def test_all_else_needs_the_token_or_a_local_name(url, locked_url, path):
     assert ask(url + path, body, Origin="http://site.example")[0] == 403
 
 
-def test_no_label_reaches_the_metrics(status, url):
+def test_no_label_reaches_the_metrics(state, status, url):
     for _ in range(2):
-        teach(status, *((f"word{n}", f"private{n}") for n in range(200)))
+        teach(state, status, *((f"word{n}", f"private{n}") for n in range(200)))
     text = ask(f"{url}/metrics")[1]
     assert "stream_nb_model_classes 200.0" in text
     assert "stream_nb_accuracy_ratio 1.0" in text
@@ -106,31 +106,31 @@ def test_no_label_reaches_the_metrics(status, url):
 
 
 @pytest.mark.parametrize("address", ["", "x", ":80", "70000", "::1:80", "[x]:80", "0.0.0.0:0"])
-def test_a_bad_or_unguarded_address_is_refused(status, address):
+def test_a_bad_or_unguarded_address_is_refused(state, status, address):
     with (
         pytest.raises(UsageError, match="--http"),
-        serve(status, PredictionOptions(), address, None),
+        serve(state, status, PredictionOptions(), address, None),
     ):
         pass
 
 
-def test_a_busy_port_and_a_missing_extra_are_named(status, url, monkeypatch):
+def test_a_busy_port_and_a_missing_extra_are_named(state, status, url, monkeypatch):
     taken = url.removeprefix("http://")
     with (
         pytest.raises(StreamNBError, match="in use"),
-        serve(status, PredictionOptions(), taken, None),
+        serve(state, status, PredictionOptions(), taken, None),
     ):
         pass
     monkeypatch.setitem(sys.modules, "aiohttp", None)
     with (
         pytest.raises(StreamNBError, match="'http' extra"),
-        serve(status, PredictionOptions(), "0", None),
+        serve(state, status, PredictionOptions(), "0", None),
     ):
         pass
 
 
-def test_leaving_ends_every_thread(status):
+def test_leaving_ends_every_thread(state, status):
     before = set(threading.enumerate())
-    with serve(status, PredictionOptions(), "localhost:0", None) as bound:
+    with serve(state, status, PredictionOptions(), "localhost:0", None) as bound:
         answer(bound, {"text": "a"})
     assert set(threading.enumerate()) <= before

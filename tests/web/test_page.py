@@ -18,9 +18,9 @@ def page():
         yield opened
 
 
-def test_markup_stays_text_and_nothing_comes_from_elsewhere(page, status, url):
+def test_markup_stays_text_and_nothing_comes_from_elsewhere(page, state, status, url):
     for _ in range(2):
-        teach(status, ("红烧肉", MARKUP), ("数据库", "__proto__"))
+        teach(state, status, ("红烧肉", MARKUP), ("数据库", "__proto__"))
     status.halted = MARKUP
     status.rejections.append(Rejection(time.time(), "labeled", 0, 1, MARKUP))
     requests, complaints = [], []

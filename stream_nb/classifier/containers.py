@@ -1,0 +1,127 @@
+"""Records in Python's many containers, to columns of values, a slice at a time."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from stream_nb.errors import InputError
+from stream_nb.formats.python import ValueLists, bad_record
+from stream_nb.settings import Schema
+
+log = logging.getLogger(__name__)
+
+SLICE_RECORDS = 8192
+_SLICE_IMAGES = 64
+
+
+def is_frame(xs: Any) -> bool:
+    return hasattr(xs, "iloc") and xs.ndim == 2
+
+
+def is_stored(xs: Any) -> bool:
+    """Whether the records all exist already, so that reading them runs none of a user's code."""
+    return isinstance(xs, list | tuple | np.ndarray) or hasattr(xs, "iloc")
+
+
+def slices(values: Any, size: int, what: str) -> Iterator[list[Any]]:
+    """The items of a list, array, series or generator, with numpy's scalars made plain."""
+    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
+        raise InputError(f"{what} must be a list or the like, not one {type(values).__name__}")
+    if isinstance(values, set | frozenset):
+        raise InputError(f"{what} must be in order, which a set is not: give a list")
+    if is_frame(values):
+        raise InputError(f"{what} must be one column, not a frame")
+    if hasattr(values, "iloc") or (isinstance(values, np.ndarray) and values.ndim == 1):
+        rows: Any = getattr(values, "iloc", values)
+        for start in range(0, len(values), size):  # type: ignore[arg-type]
+            part = rows[start : start + size]
+            yield _filled(part) if hasattr(part, "isna") else part.tolist()
+    elif type(values) is list:
+        yield from (values[start : start + size] for start in range(0, len(values), size))
+    else:
+        items = iter(values)
+        while some := list(islice(items, size)):
+            yield some
+
+
+class ColumnPicker:
+    """Picks the columns called `names` out of records."""
+
+    def __init__(self, schema: Schema, names: Sequence[str]) -> None:
+        self._schema, self._names = schema, names
+        self._warned: set[str] = set()  # fields that a frame has lacked
+        self.size = _SLICE_IMAGES if schema.named("image") else SLICE_RECORDS
+        alone = schema.names if len(schema.names) == 1 else schema.named("text")
+        self.lone_field = alone[0] if len(alone) == 1 else None  # what a lone value fills
+        # Where a whole record is one image or token list, a sequence is a value, not a row.
+        self._has_rows = len(schema.fields) > 1 or schema.fields[0].kind not in ("image", "tokens")
+
+    def many(self, xs: Any) -> Iterator[ValueLists]:
+        if hasattr(xs, "tocsr"):
+            raise InputError("a sparse matrix needs stream_nb.estimator.NaiveBayesClassifier")
+        if is_frame(xs):
+            yield from self._frame(xs)
+        elif self._has_rows and isinstance(xs, np.ndarray) and xs.ndim == 2:
+            for first in range(0, len(xs), self.size):
+                part = xs[first : first + self.size]
+                yield ValueLists(first, len(part), self._row(part.T.tolist(), first))
+        else:
+            for number, rows in enumerate(slices(xs, self.size, "the records")):
+                yield self.some(rows, number * self.size)
+
+    def some(self, rows: list[Any], first: int = 0) -> ValueLists:
+        types = set(map(type, rows))
+        if types == {str} and self.lone_field:
+            return ValueLists(first, len(rows), {self.lone_field: rows})
+        if types != {dict}:
+            rows = [self._mapping(row, first + at) for at, row in enumerate(rows)]
+        values = {name: [row.get(name) for row in rows] for name in self._names}
+        return ValueLists(first, len(rows), values)
+
+    def _frame(self, frame: Any) -> Iterator[ValueLists]:
+        header = [str(name) for name in frame.columns]
+        wanted = [name for name in self._names if name in header]
+        for name in wanted:
+            if header.count(name) > 1:
+                raise InputError(f"the frame has two columns called {name!r}")
+        if not set(wanted) & set(self._schema.names):
+            raise InputError(f"the frame has none of the model's fields: {self._listed}")
+        if absent := set(self._schema.names).difference(header, self._warned):
+            self._warned |= absent
+            log.warning("the frame has no column %s", ", ".join(map(repr, sorted(absent))))
+        series = {name: frame.iloc[:, header.index(name)] for name in wanted}
+        for first in range(0, len(frame), self.size):
+            rows = slice(first, first + self.size)
+            values = {name: _filled(column.iloc[rows]) for name, column in series.items()}
+            yield ValueLists(first, min(self.size, len(frame) - first), values)
+
+    def _mapping(self, record: Any, index: int) -> Mapping[str, Any]:
+        if hasattr(record, "iloc"):  # a row of a frame
+            return dict(zip(map(str, record.index), _filled(record), strict=True))
+        if isinstance(record, Mapping):
+            return record
+        if self._has_rows and isinstance(record, list | tuple | np.ndarray):
+            return self._row(record, index)
+        if self.lone_field is None:
+            raise bad_record(index, f"give a dict of the fields {self._listed}, not a lone value")
+        return {self.lone_field: record}
+
+    def _row(self, values: Any, index: int) -> dict[str, Any]:
+        if len(values) != len(self._schema.names):
+            raise bad_record(index, f"{len(values)} values do not fit the fields {self._listed}")
+        return dict(zip(self._schema.names, values, strict=True))
+
+    @property
+    def _listed(self) -> str:
+        return ", ".join(self._schema.names)
+
+
+def _filled(series: Any) -> list[Any]:
+    """A gap becomes an empty cell, as in a CSV file: no evidence, but no fault either."""
+    values: list[Any] = series.tolist()
+    for at in np.flatnonzero(series.isna()).tolist():
+        values[at] = ""
+    return values

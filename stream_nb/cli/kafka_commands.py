@@ -1,0 +1,282 @@
+"""The commands that talk to Kafka."""
+
+import gc
+import signal
+import sys
+import threading
+from contextlib import ExitStack
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_nb.cli import options, terminal
+from stream_nb.cli.options import ParsedOptions, warn_unused
+from stream_nb.cli.terminal import log
+from stream_nb.errors import SnapshotError, UsageError
+
+if TYPE_CHECKING:
+    from stream_nb.service.loop import ServiceSettings
+
+_DEMO_WORDS = str(Path(__file__).with_name("demo-words.tsv"))
+
+
+@click.command()
+@click.argument("sources", nargs=-1, type=click.Path())
+@options.http
+@options.fields
+@options.learning
+@options.source
+def demo(sources: tuple[str, ...], http: str | None, http_token: str | None, **shared: Any) -> None:
+    """See it all work on a local Kafka.
+
+    It streams labeled words, shows predictions, restarts from the snapshot, replays the topic
+    and compares digests. With --http it then keeps a stream running until stopped.
+
+    \b
+    Examples:
+      stream-nb demo
+      stream-nb demo --http 8080
+      stream-nb demo lists/*.txt --columns text,count --label-from file
+    """
+    from stream_nb.cli.demo import run_demo
+
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, and so cleans up
+    inputs = ParsedOptions(shared).inputs(sources or [_DEMO_WORDS])
+    if not http:
+        warn_unused("without --http", "http_token")
+    run_demo(inputs, bool(sources), partial(_serve, http, http_token) if http else None)
+
+
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(1, 65535), default=9092, show_default=True, help="On loopback."
+)
+@click.option(
+    "--dir",
+    "directory",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Where topics are kept.  [default: ~/.local/share/stream-nb/kafka-PORT]",
+)
+def broker(port: int, directory: Path | None) -> None:
+    """Run a real single-node Apache Kafka until stopped.
+
+    It needs Java 25 or later, and fetches Kafka once. Its data is kept between starts.
+
+    \b
+    Example:
+      stream-nb broker --port 9092 --dir kafka-data
+    """
+    import platformdirs
+
+    from stream_nb.localkafka import LocalKafka
+
+    directory = directory or platformdirs.user_data_path("stream-nb") / f"kafka-{port}"
+    with LocalKafka(directory, port) as kafka:
+        stop = terminal.stop_signal()
+        click.echo(kafka.bootstrap)
+        log.info("Kafka is ready, with its data in %s. Ctrl-C stops it.", directory)
+        kafka.watch(stop)
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, type=options.SOURCE)
+@click.option("--unlabeled", is_flag=True, help="Send records to be classified.")
+@options.model
+@options.cluster
+@options.fields
+@options.learning
+@options.source
+@options.keep
+def send(sources: tuple[str, ...], unlabeled: bool, **shared: Any) -> None:
+    """Send files or a query to a topic.
+
+    Files go whole or not at all, so a retry counts nothing twice. Stdin (-) goes as it comes.
+
+    \b
+    Examples:
+      stream-nb send words.csv
+      stream-nb send lists/*.txt --columns text,count --label-from file
+      echo 红烧排骨 | stream-nb send --unlabeled -
+    """
+    from stream_nb.jobs.send import send
+
+    parsed = ParsedOptions(shared)
+    inputs = parsed.inputs(sources, labeled=not unlabeled)
+    if parsed["format"] == "text":
+        warn_unused("with --format text, whose lines hold only the fields and the label", "keep")
+    sent, topic = send(parsed.cluster, parsed.names, parsed.store, inputs)
+    log.info("sent %s records to %s", f"{sent:,}", topic)
+
+
+@click.command()
+@click.option(
+    "--only",
+    type=click.Choice(["learn", "score"]),
+    help="Run one loop. A scorer serves the snapshot, and reloads it.",
+)
+@click.option("--until-idle", is_flag=True, help="Exit, checkpointed, once caught up.")
+@options.http
+@click.option("--instance", help="This replica's name: its own, and the same after a restart.")
+@click.option(
+    "--checkpoint-every",
+    type=click.FloatRange(0),
+    default=30.0,
+    show_default=True,
+    metavar="SECONDS",
+    help="Time between snapshots.",
+)
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    show_default=True,
+    help="Of the lines on stderr.",
+)
+@options.accept_gap
+@options.model
+@options.cluster
+@options.fields
+@options.learning
+@options.scoring
+@options.prediction
+def run(http: str | None, http_token: str | None, log_format: str, **shared: Any) -> None:
+    """Learn labeled records and answer unlabeled ones.
+
+    SIGTERM or Ctrl-C commits, checkpoints and exits 0.
+
+    \b
+    Examples:
+      stream-nb run --http 8080
+      stream-nb run --text word --label type --until-idle
+      stream-nb run --only score --model /shared/words.msgpack
+    """
+    stop = terminal.stop_signal()
+    terminal.set_up_logging("json" if log_format == "json" else "stamped")
+    from stream_nb.service.loop import ServiceSettings
+
+    parsed = ParsedOptions(shared)
+    settings = ServiceSettings(
+        parsed.cluster,
+        parsed.names,
+        parsed.store,
+        parsed.overrides,
+        parsed.scoring,
+        parsed.prediction,
+        **parsed.pick("only", "until_idle", "accept_gap", "instance", "checkpoint_every"),
+    )
+    if settings.only == "score":
+        warn_unused("with --only score", "accept_gap", "checkpoint_every", "classes", "max_classes")
+    if settings.only == "learn":
+        of_predictions = () if http else ("top", "min_probability", "explain", "keep")
+        warn_unused("with --only learn", "instance", *of_predictions)
+    if not http:
+        warn_unused("without --http", "http_token")
+    _serve(http, http_token, settings, stop)
+
+
+def _serve(
+    http: str | None, token: str | None, settings: ServiceSettings, stop: threading.Event
+) -> None:
+    from stream_nb import web
+    from stream_nb.service.service import Service
+
+    with Service(settings, stop) as service, ExitStack() as stack:
+        if http:
+            server = web.serve(service.state, service.status, settings.prediction, http, token)
+            log.info("serving %s", stack.enter_context(server))
+        if not settings.until_idle:
+            log.info("started, with %s records in the model", f"{service.state.records:,}")
+        gc.freeze()  # numba's many objects would make each full collection a long pause
+        service.run()
+
+
+@click.command()
+@click.option("--from-start", is_flag=True, help="Begin with the oldest, not with the next.")
+@click.option("--until-idle", is_flag=True, help="Exit at the end of the topic.")
+@click.option("--rejected", is_flag=True, help="Show rejected records, with their reasons.")
+@options.model
+@options.cluster
+def tail(from_start: bool, until_idle: bool, rejected: bool, **shared: Any) -> None:
+    """Print committed predictions: a table on a terminal, otherwise JSON Lines.
+
+    \b
+    Examples:
+      stream-nb tail
+      stream-nb tail --rejected --from-start --until-idle
+    """
+    stop = terminal.stop_signal()
+    from stream_nb.cli.output import PredictionPrinter
+    from stream_nb.jobs import tail
+
+    parsed, printer = ParsedOptions(shared), PredictionPrinter()
+    topic = parsed.names.rejected if rejected else parsed.names.predictions
+    for records in tail.follow(parsed.cluster, topic, rejected, from_start, until_idle, stop):
+        if rejected:
+            printer.write_rejections(tail.rejections(records))
+        else:
+            printer.write(tail.as_lines(records.values))
+
+
+def _partitions(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split(",")))
+
+
+def _time(text: str) -> float:
+    """ISO 8601, local unless it names a zone; or seconds or milliseconds since 1970."""
+    if text.replace(".", "", 1).isdigit() and len(text) > 8:
+        return float(text) / (1000 if float(text) > 1e11 else 1)
+    return datetime.fromisoformat(text).timestamp()
+
+
+@click.command()
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Write nothing: recount the snapshot's offsets, and exit 1 if they differ.",
+)
+@click.option("--workers", type=click.IntRange(1), metavar="N", help="Count in N processes.")
+@click.option("--scheduler", metavar="ADDRESS", help="Count on this Dask cluster.")
+@click.option("--partitions", type=_partitions, metavar="0,1", help="Count only these.")
+@click.option(
+    "--until",
+    type=_time,
+    metavar="TIME",
+    help="Stop at the first record from this time, such as 2027-01-02T12:00Z.",
+)
+@options.accept_gap
+@options.force
+@options.model
+@options.cluster
+@options.fields
+@options.learning
+def replay(check: bool, workers: int | None, scheduler: str | None, **shared: Any) -> None:
+    """Rebuild the model from the labeled topic, and print its digest.
+
+    \b
+    Examples:
+      stream-nb replay --check
+      stream-nb replay --workers 4
+      stream-nb replay --partitions 0,1 --model first.msgpack
+    """
+    from stream_nb.jobs.replay import Replay, start_workers
+
+    parsed = ParsedOptions(shared)
+    if (parsed["partitions"] or parsed["until"] is not None) and (check or not parsed["model"]):
+        raise UsageError("a partial replay needs its own --model, and cannot be a --check")
+    if check:
+        warn_unused("with --check, which writes nothing", "force", "accept_gap")
+    store, own = parsed.store, parsed.pick("partitions", "until", "accept_gap", "force")
+    with start_workers(workers, scheduler) as pool:
+        topic = parsed.names.labeled
+        job = Replay(parsed.cluster, topic, parsed.overrides, pool, terminal.progress, **own)
+        if check:
+            click.echo(digest := job.check(stored := store.load()))
+            if digest != (expected := stored.statistics.digest()):
+                raise SnapshotError(f"the digests differ: {store} has {expected}")
+            log.info("the topic gives the same digest as %s", store)
+        else:
+            click.echo((statistics := job.save(store).statistics).digest())
+            log.info("%s has %s records", store, f"{statistics.records:,}")

@@ -1,0 +1,207 @@
+"""The commands that need no broker."""
+
+import contextlib
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from stream_nb.cli import options, terminal
+from stream_nb.cli.options import ParsedOptions
+from stream_nb.cli.terminal import log
+from stream_nb.errors import InputError
+from stream_nb.settings import PredictionOptions, ScoringOptions
+
+if TYPE_CHECKING:
+    from stream_nb.sources import SourceOptions
+    from stream_nb.state import ModelState
+
+_CLASSES_SHOWN = 20
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, type=options.SOURCE)
+@options.model
+@options.fields
+@options.learning
+@options.source
+@options.scoring
+def train(sources: tuple[str, ...], **shared: Any) -> None:
+    """Learn files or a query into a snapshot, with no broker.
+
+    It adds to a snapshot that exists. If any row is bad, nothing is learned.
+
+    \b
+    Examples:
+      stream-nb train words.csv
+      stream-nb train lists/*.txt --columns text,count --label-from file
+      stream-nb train sqlite:///words.db --query 'select word, type from words' \\
+          --text word --label type
+    """
+    from stream_nb.jobs import offline
+
+    parsed = ParsedOptions(shared)
+    state, learned = offline.train(parsed.store, parsed.inputs(sources), parsed.scoring)
+    classes = len(state.model.class_sizes())
+    log.info("learned %s records; %s has %d classes", f"{learned:,}", parsed.store, classes)
+    if classes == 1:
+        log.warning("with one class, every answer is that class until another is learned")
+    if parsed.scoring != ScoringOptions():
+        log.warning("a snapshot holds only counts: give %s to predict and run too", parsed.scoring)
+
+
+@click.command()
+@click.argument("sources", nargs=-1, type=options.SOURCE)
+@options.model
+@options.fields
+@options.source
+@options.scoring
+@options.prediction
+def predict(sources: tuple[str, ...], **shared: Any) -> None:
+    """Classify files, a query or typed lines with a snapshot.
+
+    It prints one prediction for each input, in order: a table on a terminal, otherwise JSON
+    Lines. With no source it reads bare lines from stdin.
+
+    \b
+    Examples:
+      stream-nb predict
+      echo 红烧排骨 | stream-nb predict --top 3 --explain
+      stream-nb predict new.csv --min-probability 0.9 > predictions.jsonl
+    """
+    from stream_nb.cli.output import PredictionPrinter
+    from stream_nb.jobs import offline
+    from stream_nb.jobs.inputs import no_progress
+
+    parsed, printer = ParsedOptions(shared), PredictionPrinter()
+    inputs, prediction = parsed.inputs(sources or ["-"], labeled=False), parsed.prediction
+    state, inputs = offline.open_for_predicting(parsed.store, inputs, parsed.scoring)
+    if parsed.scoring == ScoringOptions() != state.python.scoring:
+        log.warning(
+            "Python scored this model with %s; give those to match it", state.python.scoring
+        )
+    if not sources and sys.stdin.isatty():
+        _prompt(state, inputs.options, prediction)
+        return
+    if sys.stdout.isatty():  # the table shows the progress
+        inputs = replace(inputs, progress=no_progress)
+    chunks = inputs.read(inputs.options.schema, state.options, "scoring")
+    for lines in offline.predict(state, chunks, prediction):
+        printer.write(lines)
+
+
+def _prompt(state: ModelState, source: SourceOptions, prediction: PredictionOptions) -> None:
+    from stream_nb.byte_strings import ByteStrings
+    from stream_nb.cli.output import show_reasoning
+    from stream_nb.formats.predictions import Predictor
+    from stream_nb.sources import parse_line
+
+    with contextlib.suppress(ImportError):
+        import readline  # noqa: F401  (gives `input` editing and history)
+    predictor = Predictor(state.schema, replace(prediction, top=prediction.top or _CLASSES_SHOWN))
+    log.info("Type %s. Ctrl-D ends.", " ".join(state.schema.names))
+    while True:
+        try:
+            if not (record := parse_line(input("> "), source)):
+                continue
+            ((_, answer),) = predictor(state.model, ByteStrings.of([json.dumps(record).encode()]))
+            if error := answer.batch.errors[0]:
+                raise InputError(predictor.decoder.message(error))
+            line = predictor.encode(answer).data.tobytes()
+            show_reasoning(json.loads(line), state.model.class_sizes())
+        except (InputError, UnicodeError) as failure:
+            log.error("%s", failure)
+        except EOFError, KeyboardInterrupt:
+            click.echo()
+            return
+
+
+@click.command()
+@click.argument("sources", nargs=-1, required=True, type=options.SOURCE)
+@click.option("--test", multiple=True, type=options.SOURCE, help="Test on this source. Repeatable.")
+@click.option("--compare", is_flag=True, help="Add a comparison of all event models.")
+@click.option("--plot", type=options.FILE, help="Draw the results in a .png, .svg or .pdf file.")
+@options.as_json
+@click.option("--min-probability", default=0.0, metavar="P", help="Abstain below this.")
+@options.fields
+@options.learning
+@options.source
+@options.scoring
+def evaluate(
+    sources: tuple[str, ...], test: tuple[str, ...], plot: Path | None, **shared: Any
+) -> None:
+    """Train afresh and measure the result. No snapshot is read or written.
+
+    Without --test, a fifth of the inputs is held out, chosen by their content.
+
+    \b
+    Examples:
+      stream-nb evaluate words.csv
+      stream-nb evaluate train.jsonl --test test.jsonl --json
+      stream-nb evaluate land.h5 --compare --alpha 1 --plot land.png
+    """
+    from stream_nb.cli import plots, report
+    from stream_nb.jobs.evaluate import Experiment, evaluate_inputs
+
+    terminal.say_each_once()
+    parsed = ParsedOptions(shared)
+    inputs = parsed.inputs(sources + test)
+    training, least = replace(inputs, names=sources), parsed.prediction.min_probability
+    schema, reading = training.configuration()
+    experiment = Experiment(schema, reading, parsed.scoring, least, parsed["compare"], bool(plot))
+    if plot:
+        plots.check(plot)
+    result = evaluate_inputs(experiment, training, replace(inputs, names=test))
+    if parsed["as_json"]:
+        click.echo(json.dumps(result.as_json()))
+    else:
+        report.show(result, terminal.console())
+    if plot:
+        plots.save(result, plot)
+
+
+@click.command()
+@click.argument("snapshots", nargs=-1, required=True, type=options.FILE)
+@options.model
+@options.max_classes
+@options.force
+def merge(snapshots: tuple[Path, ...], force: bool, **shared: Any) -> None:
+    """Add snapshots together into --model.
+
+    It refuses offsets that overlap and fields that differ.
+
+    \b
+    Example:
+      stream-nb merge first.msgpack second.msgpack --model whole.msgpack
+    """
+    from stream_nb.jobs import offline
+    from stream_nb.state import SnapshotStore
+
+    parsed = ParsedOptions(shared)
+    state = offline.merge(
+        list(map(SnapshotStore, snapshots)), parsed.store, parsed.overrides, force
+    )
+    log.info("%s has %s records", parsed.store, f"{state.records:,}")
+
+
+@click.command()
+@options.model
+@options.as_json
+def inspect(as_json: bool, **shared: Any) -> None:
+    """Show what a snapshot holds.
+
+    \b
+    Example:
+      stream-nb inspect --model words.msgpack --json
+    """
+    from stream_nb.cli.output import show_snapshot
+    from stream_nb.jobs import offline
+
+    facts = offline.inspect(ParsedOptions(shared).store.load())
+    if as_json:
+        click.echo(json.dumps(facts))
+    else:
+        show_snapshot(facts)

@@ -1,0 +1,169 @@
+"""The one way into a model: records in any format, to a `RecordBatch`."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise, starmap
+
+import numpy as np
+
+from stream_nb import limits
+from stream_nb.byte_strings import ByteStrings, equal
+from stream_nb.errors import UsageError
+from stream_nb.features.batch import Features, Glossary
+from stream_nb.features.featuriser import Featuriser, FieldValues
+from stream_nb.features.hashing import hash_bytes
+from stream_nb.formats import reasons
+from stream_nb.formats.batch import ConsumerRecords, RecordBatch
+from stream_nb.formats.columns import ABSENT, NESTED, Columns, Format
+from stream_nb.formats.images import ImageColumn
+from stream_nb.formats.json import JsonFormat
+from stream_nb.formats.lines import LineFormat
+from stream_nb.formats.msgpack import MsgpackFormat
+from stream_nb.formats.numbers import read_numbers
+from stream_nb.formats.tokens import read_tokens
+from stream_nb.jit import Flags, Int32s, Ints, kernel
+from stream_nb.model.statistics import Examples
+from stream_nb.settings import KINDS, WAS, WEIGHT, ReadOptions, Schema
+
+FORMATS: dict[str, type[Format]] = {
+    "json": JsonFormat,
+    "msgpack": MsgpackFormat,
+    "text": LineFormat,
+}
+
+
+class RecordDecoder:
+    """Its columns are the schema's fields in canonical order, then the label, `_was` and `_weight`
+    of labeled records, or the `extra` fields of unlabeled ones.
+    """
+
+    def __init__(
+        self, schema: Schema, options: ReadOptions, labeled: bool = True, extra: Sequence[str] = ()
+    ) -> None:
+        if labeled and options.label in (*schema.names, WAS, WEIGHT):
+            raise UsageError(f"{options.label!r} cannot be both the label and a field")
+        self.schema, self.options, self._labeled = schema, options, labeled
+        names, kinds = zip(*schema.canonical, strict=True)
+        extra = (options.label, WAS, WEIGHT) if labeled else extra
+        self.names: tuple[str, ...] = tuple(dict.fromkeys([*names, *extra]))
+        order = (*schema.names, options.label) if labeled else schema.names
+        self.format = FORMATS[options.format](self.names, order, labeled)
+        self._featurise = Featuriser(schema)
+        self._is_scalar = np.isin(kinds, ["text", "category"])
+        edges = pairwise(accumulate(map(kinds.count, KINDS), initial=0))
+        self._ranges = dict(zip(KINDS, starmap(range, edges), strict=True))
+        self._classes = frozenset(options.classes or ())
+
+    def __call__(
+        self, records: ConsumerRecords | ByteStrings, explain: bool = False
+    ) -> RecordBatch:
+        if isinstance(records, ConsumerRecords):
+            return self.from_columns(self.format.parse(records.values), explain, records)
+        return self.from_columns(self.format.parse(records), explain)
+
+    def from_columns(
+        self, columns: Columns, explain: bool = False, source: ConsumerRecords | None = None
+    ) -> RecordBatch:
+        glossary = Glossary() if explain else None
+        features, too_long = self._featurise(self._field_values(columns), glossary)
+        for column, rows in enumerate(too_long):
+            if len(rows):
+                columns.reject(rows, reasons.TOO_LONG, column)
+        examples = self._examples(columns, features) if self._labeled else None
+        return RecordBatch(columns, features, examples, source, glossary)
+
+    def message(self, error: int) -> str:
+        return reasons.message(int(error), self.names)
+
+    def _field_values(self, columns: Columns) -> FieldValues:
+        ranges, data, records = self._ranges, columns.data, len(columns.errors)
+        present = np.empty((records, len(self._is_scalar)), np.bool_)
+        bounds = np.empty((2, ranges["category"].stop, records), np.int64)
+        _check_fields(columns, self._is_scalar, present, bounds)
+        categories, numbers = None, np.empty((records, 0))
+        if some := ranges["category"]:
+            categories = ByteStrings(data, *(each[some.start :].ravel() for each in bounds))
+        tokens = [read_tokens(columns, column) for column in ranges["tokens"]]
+        if some := ranges["number"]:
+            numbers = read_numbers(columns, some)
+            present[:, some.start :] = ~np.isnan(numbers)
+        texts = [ByteStrings(data, bounds[0, at], bounds[1, at]) for at in ranges["text"]]
+        images = [ImageColumn(columns, column).pixels for column in ranges["image"]]
+        return FieldValues(texts, tokens, images, categories, numbers, present)
+
+    def _examples(self, columns: Columns, features: Features) -> Examples:
+        records, label = len(columns.errors), len(self._is_scalar)
+        codes, bounds = np.empty((2, records), np.int32), np.empty((2, 2 * records), np.int64)
+        distinct = ByteStrings(columns.data, bounds[0], bounds[1])
+        slots = np.zeros(4 << records.bit_length(), np.int32)
+        count, weighted = _encode_labels(columns, label, slots, codes, distinct)
+        view = columns.data.data
+        names = [str(view[start:end], "utf-8") for start, end in bounds[:, :count].T.tolist()]
+        if self._classes:
+            other = np.array([name not in self._classes for name in names] + [False])
+            for offset, used in enumerate(codes):
+                columns.reject(other[used], reasons.OTHER_CLASS, label + offset)
+        weights = _read_weights(columns, label + 2) if weighted else np.ones(records, np.int64)
+        if np.count_nonzero(columns.errors):
+            weights[columns.errors != 0] = 0
+            codes[:, columns.errors != 0] = -1
+        return Examples(features, names, codes[0], codes[1], weights)
+
+
+def _read_weights(columns: Columns, column: int) -> Ints:
+    given = read_numbers(columns, range(column, column + 1), reasons.BAD_WEIGHT)[:, 0]
+    given[np.isnan(given)] = 1
+    bad = (np.abs(given) > limits.WEIGHT) | (given != np.floor(given))
+    columns.reject(bad, reasons.BAD_WEIGHT, column)
+    return np.where(bad, 0, given).astype(np.int64)
+
+
+@kernel
+def _check_fields(columns: Columns, is_scalar: Flags, present: Flags, bounds: Ints) -> None:
+    """Mark the fields that have a value, and reject a record that names none, or has a list for
+    one value. bounds[start or end, field, record] gets the spans of the records that are left.
+
+    An empty value adds no evidence, but shows that the record is meant for this model.
+    """
+    for row in range(len(present)):
+        error, named = columns.errors[row], False
+        for field in range(len(is_scalar)):
+            value_type, start, end = columns.spans[field, row]
+            named |= value_type != ABSENT
+            present[row, field] = end > start
+            if value_type == NESTED and is_scalar[field] and not error:
+                error = reasons.in_column(reasons.NOT_SCALAR, field)
+            if field < bounds.shape[1]:
+                bounds[0, field, row], bounds[1, field, row] = start, start if error else end
+        columns.errors[row] = error if error or named else reasons.NO_FIELDS
+
+
+@kernel
+def _encode_labels(
+    columns: Columns, label: int, slots: Int32s, codes: Int32s, distinct: ByteStrings
+) -> tuple[int, bool]:
+    """List the `distinct` labels, and fill codes[label or _was, record] with indices into them.
+
+    Returns how many there are, and whether any record has a weight. `slots` is a hash table of
+    indices plus one.
+    """
+    data, errors, count, weighted = columns.data, columns.errors, 0, False
+    for row in range(len(errors)):
+        weighted |= columns.spans[label + 2, row, 0] != ABSENT
+        for offset in range(2):
+            value_type, start, end = columns.spans[label + offset, row]
+            codes[offset, row] = -1
+            if errors[row]:
+                continue
+            if value_type == NESTED or end - start > limits.LABEL_BYTES:
+                errors[row] = reasons.in_column(reasons.BAD_LABEL, label + offset)
+            elif end > start:
+                slot = hash_bytes(data, start, end) & len(slots) - 1
+                while slots[slot] and not equal(data, start, end, distinct, slots[slot] - 1):
+                    slot = slot + 1 & len(slots) - 1
+                if not slots[slot]:
+                    distinct.starts[count], distinct.ends[count] = start, end
+                    slots[slot] = count = count + 1
+                codes[offset, row] = slots[slot] - 1
+            elif not offset:
+                errors[row] = reasons.in_column(reasons.NO_LABEL, label)
+    return count, weighted

@@ -1,0 +1,67 @@
+"""Why a record is rejected.
+
+A record's error is 0, or one of these codes plus 256 times the column that it concerns.
+"""
+
+from collections.abc import Sequence
+
+from stream_nb import limits
+from stream_nb.jit import inlined
+
+_REASONS = [("", "")]
+
+
+def _code(name: str, message: str) -> int:
+    _REASONS.append((name, message))
+    return len(_REASONS) - 1
+
+
+EMPTY = _code("empty", "the record is empty")
+TOO_LARGE = _code("too_large", f"the record is larger than {limits.RECORD_BYTES >> 20} MiB")
+BAD_BATCH = _code(
+    "bad_batch", f"its batch is malformed or expands past {limits.BATCH_BYTES >> 20} MiB"
+)
+NOT_JSON = _code("not_json", "the record is not valid JSON")
+NOT_MSGPACK = _code("not_msgpack", "the record is not a msgpack map of plain values")
+NOT_OBJECT = _code("not_object", "the record is not a JSON object or msgpack map")
+NOT_UTF8 = _code("not_utf8", "the record is not valid UTF-8")
+TOO_DEEP = _code("too_deep", f"the record nests deeper than {limits.NESTING} levels")
+NO_FIELDS = _code("no_fields", "the record has none of the model's fields")
+NO_LABEL = _code("no_label", "the record has no label in {}")
+BAD_LABEL = _code(
+    "bad_label", f"{{}} is not a string, number or boolean of at most {limits.LABEL_BYTES:,} bytes"
+)
+OTHER_CLASS = _code("other_class", "{} is not one of --classes")
+BAD_WEIGHT = _code("bad_weight", f"{{}} is not a whole number within {limits.WEIGHT:,} of zero")
+NOT_SCALAR = _code("bad_value", "{} holds a list or an object, not one value")
+TOO_LONG = _code("too_long", f"{{}} has more than {limits.CHARACTERS:,} characters")
+BAD_TOKENS = _code("bad_tokens", "{} is not a list of strings or a map of whole counts from 0 up")
+TOO_MANY_TOKENS = _code("too_many_tokens", f"{{}} has more than {limits.TOKENS:,} tokens")
+BAD_NUMBER = _code("bad_number", f"{{}} is not a number within {limits.NUMBER:g} of zero")
+BAD_IMAGE = _code("bad_image", "{} is not a PNG or JPEG image (base64 in JSON)")
+TOO_MANY_PIXELS = _code("too_many_pixels", f"{{}} has more than {limits.PIXELS:,} pixels")
+PREDICTION_TOO_LARGE = _code("answer_too_large", "its prediction is too large for the topic")
+NOT_A_LINE = _code(
+    "not_a_line", "a bare line cannot hold a tab, a list, _weight or _was: use --format json"
+)
+
+
+@inlined
+def in_column(code: int, column: int) -> int:
+    return code | column << 8
+
+
+def split(error: int) -> tuple[int, int]:
+    """An error's code and column."""
+    return error & 255, error >> 8
+
+
+def name(error: int) -> str:
+    """A short name, from a fixed set."""
+    return _REASONS[split(error)[0]][0]
+
+
+def message(error: int, columns: Sequence[str]) -> str:
+    """A sentence that names the field, and never holds the record's contents."""
+    code, column = split(error)
+    return _REASONS[code][1].format(f"field {columns[column]!r}")

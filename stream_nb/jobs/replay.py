@@ -1,0 +1,235 @@
+"""Rebuilding a model from its topic: split by offset range, count each share, add them up."""
+
+import multiprocessing
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from stream_nb import errors
+from stream_nb.errors import SnapshotError, StreamNBError, UsageError
+from stream_nb.jobs.inputs import Progress, no_progress
+from stream_nb.kafka.cluster import Cluster
+from stream_nb.kafka.reader import Reader
+from stream_nb.kafka.topics import Topic, Topics
+from stream_nb.settings import Overrides, ReadOptions, Schema
+from stream_nb.state import ModelState, OffsetRanges, Snapshot, SnapshotStore
+from stream_nb.state.offsets import Coverage, PartitionRange
+
+type Advance = Callable[[int], None]  # takes how many more offsets have been read
+
+_MOST_EMPTY_POLLS = 300  # of 0.2 s
+
+
+@dataclass(frozen=True)
+class RangeCounter:
+    """Counts ranges of a topic. It is all that a worker needs."""
+
+    cluster: Cluster
+    topic: Topic
+    schema: Schema
+    options: ReadOptions
+
+    def empty_state(self) -> ModelState:
+        offsets = OffsetRanges(self.topic.name, self.topic.id)
+        return ModelState(self.schema, self.options, offsets=offsets)
+
+    def count(self, ranges: list[PartitionRange], advance: Advance = lambda _: None) -> ModelState:
+        state = self.empty_state()
+        while ranges:
+            # A reader follows one range of each partition at a time.
+            lowest = {each.partition: each for each in sorted(ranges, reverse=True)}
+            ranges = [each for each in ranges if each != lowest[each.partition]]
+            self._read(state, list(lowest.values()), advance)
+        with Topics(self.cluster) as topics:
+            topic = topics.find(self.topic.name)
+        state.offsets.check_topic(topic and topic.id)
+        return state
+
+    def count_share(self, ranges: list[PartitionRange]) -> Snapshot:
+        return self.count(ranges).snapshot(fit_weights=False)
+
+    def _read(self, state: ModelState, ranges: list[PartitionRange], advance: Advance) -> None:
+        starts, ends, decoder, empty_polls = {}, {}, state.decoder(), 0
+        for partition, start, end in ranges:
+            starts[partition], ends[partition] = start, end
+            state.offsets = state.offsets.extended(partition, start, start)
+        with Reader(self.cluster, self.topic.name, starts, ends) as reader:
+            while not reader.finished:
+                empty_polls += 1
+                for records in reader.poll(0.2):
+                    (batch, halt), empty_polls = state.within_class_limit(decoder(records)), 0
+                    if halt:
+                        raise errors.TooManyClassesError(halt)
+                    state.learn(batch)
+                    advance(records.size)
+                if empty_polls > _MOST_EMPTY_POLLS:
+                    message = f"{self.topic.name} has given nothing for a minute: try again"
+                    raise errors.OutageError(message)
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor | None = None  # None counts in this process
+    shares: int = 1
+    failures: tuple[type[BaseException], ...] = ()  # how the executor says that it has given up
+
+    def count(
+        self, counter: RangeCounter, ranges: list[PartitionRange], advance: Advance
+    ) -> ModelState:
+        if self.executor is None:
+            return counter.count(ranges, advance)
+        state, submit = counter.empty_state(), self.executor.submit
+        sizes = {submit(counter.count_share, s): _size(s) for s in split(ranges, self.shares)}
+        try:
+            for future in as_completed(sizes):
+                state.merge(future.result())
+                advance(sizes.pop(future))
+        except BrokenProcessPool as error:
+            raise StreamNBError("a worker died, perhaps for lack of memory: try fewer") from error
+        except self.failures as error:
+            raise StreamNBError(
+                f"the Dask cluster could not count a share ({type(error).__name__}): see its log"
+            ) from error
+        return state
+
+
+@contextmanager
+def start_workers(count: int | None, scheduler: str | None) -> Iterator[Workers]:
+    if scheduler:
+        distributed = errors.require("distributed", "dask")
+        try:
+            client = distributed.Client(scheduler, timeout=10, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise StreamNBError(f"cannot reach a Dask scheduler at {scheduler}") from error
+        with client:
+            if not (threads := sum(client.nthreads().values())):
+                raise StreamNBError(f"the Dask scheduler at {scheduler} has no workers")
+            # Two shares for each thread, so that a lost worker's part spreads over the others.
+            executor = client.get_executor(pure=False, retries=2)
+            failures = distributed.KilledWorker, CancelledError
+            yield Workers(executor, count or 2 * threads, failures)
+    elif count and count > 1:
+        with ProcessPoolExecutor(count, multiprocessing.get_context("spawn")) as pool:
+            yield Workers(pool, count)
+    else:
+        yield Workers()
+
+
+@dataclass(frozen=True)
+class Replay:
+    cluster: Cluster
+    topic: str
+    overrides: Overrides
+    workers: Workers = field(default_factory=Workers)
+    progress: Progress = no_progress
+    partitions: tuple[int, ...] | None = None
+    until: float | None = None
+    accept_gap: bool = False
+    force: bool = False
+
+    def check(self, stored: Snapshot) -> str:
+        """The digest of the offsets that a snapshot covers, counted afresh."""
+        self.overrides.check_against(stored.statistics.schema)
+        if stored.from_files:
+            raise SnapshotError("the snapshot holds counts from files, which no replay can match")
+        with Topics(self.cluster) as topics:
+            topic = self._find(topics)
+            stored.offsets.check_topic(topic.id)
+            in_log = _between(topic, topics.starts(topic), topics.high_watermarks(topic))
+        for partition, start, end in stored.offsets.without(in_log):
+            raise SnapshotError(
+                f"cannot check: the log has a gap, and no longer holds offsets {start} "
+                f"to {end - 1} of {topic.name} partition {partition}"
+            )
+        options = self.overrides.read_options(stored.options)
+        counter = RangeCounter(self.cluster, topic, stored.statistics.schema, options)
+        with self._showing_progress(stored.offsets) as advance:
+            return self.workers.count(counter, stored.offsets.ranges, advance).model.digest()
+
+    def save(self, store: SnapshotStore) -> Snapshot:
+        with store.locked():
+            store.save(snapshot := self.rebuild(store.load_if_present()).snapshot())
+        return snapshot
+
+    def rebuild(self, stored: Snapshot | None) -> ModelState:
+        """Count the topic with today's features, unless that would lose what is `stored`."""
+        schema, options = self.overrides.apply(stored.configuration if stored else None)
+        nothing = Coverage(0, OffsetRanges(self.topic), from_files=False)
+        old = stored.coverage if stored and stored.coverage.records and not self.force else nothing
+        if old.records and (self.partitions or self.until is not None):
+            _keep_snapshot("a partial replay knows less")
+        topic, offsets = self._offsets_to_count(old)
+        counter = RangeCounter(self.cluster, topic, schema.upgraded(), options)
+        with self._showing_progress(offsets) as advance:
+            first = old.offsets if old.records else offsets
+            state = self.workers.count(counter, first.ranges, advance)
+            # Counted apart, since new records would hide old ones that compaction has removed.
+            _keep_snapshot(Coverage(state.records, offsets, False).lacks(old, owns_files=False))
+            if rest := offsets.without(first):
+                state.merge(self.workers.count(counter, rest, advance).snapshot(fit_weights=False))
+        state.offsets, state.python = offsets, stored.python if stored else state.python
+        return state
+
+    def _offsets_to_count(self, old: Coverage) -> tuple[Topic, OffsetRanges]:
+        with Topics(self.cluster) as topics:
+            topic = self._find(topics)
+            starts = topics.starts(topic)
+            ends = topics.ends(topic) if self.until is None else topics.at_time(topic, self.until)
+        for partition in set(self.partitions or ()) - set(starts):
+            raise UsageError(f"{topic.name} has partitions 0 to {len(starts) - 1}, not {partition}")
+        starts = {partition: starts[partition] for partition in self.partitions or starts}
+        offsets = _between(topic, starts, ends)
+        _keep_snapshot(Coverage(old.records, offsets, False).lacks(old, owns_files=False))
+        old.offsets.resumed(starts, self.accept_gap or self.force)
+        return topic, offsets
+
+    def _find(self, topics: Topics) -> Topic:
+        if topic := topics.find(self.topic):
+            return topic
+        message = f"there is no topic {self.topic}: check --name, or send records first"
+        raise errors.BrokerError(message)
+
+    @contextmanager
+    def _showing_progress(self, offsets: OffsetRanges) -> Iterator[Advance]:
+        done, total = 0, max(_size(offsets.ranges), 1)
+
+        def advance(more: int) -> None:
+            nonlocal done
+            show((done := done + more) / total)
+
+        with self.progress("replaying") as show:
+            yield advance
+
+
+def split(ranges: list[PartitionRange], shares: int) -> list[list[PartitionRange]]:
+    """Shares of equal size, which may cut a partition.
+
+    >>> [list(map(tuple, share)) for share in split([(0, 0, 90), (1, 5, 15)], 2)]
+    [[(0, 0, 50)], [(0, 50, 90), (1, 5, 15)]]
+    """
+    size, passed = max(-(-_size(ranges) // shares), 1), 0
+    parts: list[list[PartitionRange]] = [[] for _ in range(shares)]
+    for partition, start, end in ranges:
+        while start < end:
+            stop = min(end, start + size - passed % size)
+            parts[passed // size].append(PartitionRange(partition, start, stop))
+            start, passed = stop, passed + stop - start
+    return [part for part in parts if part]
+
+
+def _size(ranges: list[PartitionRange]) -> int:
+    return sum(end - start for _, start, end in ranges)
+
+
+def _between(topic: Topic, starts: dict[int, int], ends: dict[int, int]) -> OffsetRanges:
+    ranges = {index: ((start, max(start, ends[index])),) for index, start in starts.items()}
+    return OffsetRanges(topic.name, topic.id, dict(ranges))
+
+
+def _keep_snapshot(reason: str | None) -> None:
+    if reason:
+        raise SnapshotError(
+            f"the snapshot was kept, because {reason}: replay into another --model, or use --force"
+        )

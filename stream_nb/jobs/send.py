@@ -1,0 +1,161 @@
+"""Sending sources to a topic. Each record is first checked as the service will read it."""
+
+import contextlib
+import itertools
+import logging
+import pickle
+import random
+import tempfile
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from stream_nb import sources
+from stream_nb.byte_strings import ByteStrings
+from stream_nb.errors import BrokerError, InputError, OutageError
+from stream_nb.formats.decoder import RecordDecoder
+from stream_nb.jobs.inputs import Inputs, Progress, check_unlabeled, labeled_batches
+from stream_nb.kafka.cluster import Cluster
+from stream_nb.kafka.outgoing import PackedBatch, pack
+from stream_nb.kafka.topics import LABELED, Topic, Topics
+from stream_nb.kafka.wire import ProducerRecords
+from stream_nb.kafka.writer import Writer
+from stream_nb.service.service import stable_id
+from stream_nb.settings import ReadOptions, Schema, TopicNames
+from stream_nb.sources import Rows
+from stream_nb.state import SnapshotStore
+
+_LONGEST_TRANSACTION = 900  # seconds; what a broker allows by default
+_SLOWEST = 200_000  # bytes a second that a transaction's timeout allows for
+
+log = logging.getLogger(__name__)
+
+
+def send(
+    cluster: Cluster, names: TopicNames, store: SnapshotStore, inputs: Inputs
+) -> tuple[int, str]:
+    """Returns how many records were sent, and to which topic."""
+    stored, labeled = store.load_if_present(), inputs.options.labeled
+    schema, options = inputs.configuration(stored)
+    if stored and stored.statistics.records:
+        fields, label = stored.statistics.schema, stored.options.label
+        if (labeled and options.label != label) or not set(schema.names) <= set(fields.names):
+            log.warning(
+                f"{store} reads {fields} --label {label}; a service that runs on it will ignore "
+                "other fields, and reject records that lack its own"
+            )
+    with Topics(cluster) as topics:
+        if labeled:
+            topic = topics.ensure(names.labeled, LABELED)
+            topics.warn_of_loss(topic.name)
+        else:
+            topic = topics.ensure(names.unlabeled)
+    decoder, sender = RecordDecoder(schema, options, labeled), Sender(cluster, topic)
+    checked = _checked(inputs.read(schema, options, "checking"), schema, options, labeled)
+    chunks = (_encoded(rows, decoder, topic) for rows in checked)
+    if list(inputs.names) == ["-"]:
+        return sender.stream(chunks), topic.name
+    work = [topic.name, Path.cwd(), inputs.options.query, *map(sources.shown, inputs.names)]
+    transactional_id = f"{names.name}-send-{stable_id(repr(work))}"
+    if not (sent := sender.send_atomically(chunks, transactional_id, inputs.progress)):
+        raise inputs.empty_error()
+    return sent, topic.name
+
+
+def _checked(
+    chunks: Iterable[Rows], schema: Schema, options: ReadOptions, labeled: bool
+) -> Iterator[Rows]:
+    if labeled:
+        yield from (rows for rows, _ in labeled_batches(chunks, schema, options))
+        return
+    decoder = RecordDecoder(schema, replace(options, format="json"), labeled=False)
+    for rows in chunks:
+        check_unlabeled(rows, decoder(ByteStrings.of_lines(rows.jsonl)), decoder)
+        yield rows
+
+
+def _encoded(rows: Rows, decoder: RecordDecoder, topic: Topic) -> ByteStrings:
+    """The records in the topic's format."""
+    errors = np.zeros(len(rows), np.int32)
+    values = decoder.format.from_json(ByteStrings.of_lines(rows.jsonl), errors)
+    for row in errors.nonzero()[0][:1].tolist():
+        raise InputError(f"{rows.where(row)}: {decoder.message(errors[row])}")
+    for row in ProducerRecords.of_values(values).too_large(topic.batch_bytes).nonzero()[0].tolist():
+        raise InputError(
+            f"{rows.where(row)}: it is larger than {topic.name} accepts "
+            f"(max.message.bytes is {topic.batch_bytes:,})"
+        )
+    return values
+
+
+class Sender:
+    def __init__(self, cluster: Cluster, topic: Topic) -> None:
+        self._cluster, self._topic = cluster, topic
+        self._partitions = itertools.count(random.randrange(topic.partitions))
+
+    def stream(self, chunks: Iterable[ByteStrings]) -> int:
+        sent = 0
+        with Writer(self._cluster, request_timeout=60) as writer:
+            for values in chunks:
+                writer.send(self._pack(values))
+                writer.flush()
+                sent += values.size
+        return sent
+
+    def send_atomically(
+        self, chunks: Iterable[ByteStrings], transactional_id: str, progress: Progress
+    ) -> int:
+        """One transaction. An open one holds readers up, so all is read and checked before it.
+
+        The id is the same for a retry, whose start then aborts what a killed attempt left open.
+        """
+        with tempfile.TemporaryFile() as spool:
+            sent = 0
+            for values in chunks:
+                pickle.dump(self._pack(values), spool)
+                sent += values.size
+            size = spool.tell()
+            spool.seek(0)
+            timeout = min(60 + size / _SLOWEST, _LONGEST_TRANSACTION)
+            with (
+                Writer(self._cluster, transactional_id, timeout, request_timeout=45) as writer,
+                progress("sending") as show,
+            ):
+                try:
+                    while spool.tell() < size:
+                        writer.send(pickle.load(spool))
+                        show(spool.tell() / size)
+                    writer.flush()
+                except BaseException as error:
+                    with contextlib.suppress(Exception):
+                        writer.abort()
+                    if isinstance(error, BrokerError):
+                        raise BrokerError(f"nothing was sent: {error}") from error
+                    raise
+                self._commit(writer)
+        return sent
+
+    def _commit(self, writer: Writer) -> None:
+        try:
+            writer.commit()
+        except OutageError as error:
+            raise BrokerError(
+                f"{error}. Either all records were sent or none: look at {self._topic.name} "
+                "before you send them again"
+            ) from error
+        with contextlib.suppress(BrokerError), Topics(self._cluster) as topics:
+            topics.await_markers(writer.ends)
+
+    def _pack(self, values: ByteStrings) -> list[PackedBatch]:
+        """Each chunk is spread over the partitions, so that replicas share even a small file."""
+        records, parts = ProducerRecords.of_values(values), min(self._topic.partitions, 16)
+        size = max(-(-values.size // parts), 1)
+        return [
+            batch
+            for start in range(0, values.size, size)
+            for batch in pack(
+                self._topic, next(self._partitions), records.take(slice(start, start + size))
+            )
+        ]

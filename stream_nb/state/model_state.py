@@ -1,0 +1,173 @@
+"""The one owner of what is learned."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+
+from stream_nb.errors import MergeError
+from stream_nb.formats.batch import RecordBatch
+from stream_nb.formats.decoder import RecordDecoder
+from stream_nb.model.model import Model
+from stream_nb.model.statistics import Examples
+from stream_nb.settings import ReadOptions, Schema, ScoringOptions
+from stream_nb.state.offsets import Coverage, OffsetRanges
+from stream_nb.state.snapshot import PythonOptions, Snapshot
+
+
+class ModelState:
+    """A model, how its records are read, and which records its counts cover.
+
+    Counts and offsets change together under the model's `learning_lock`, so a snapshot that is made
+    on another thread always agrees with itself.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        options: ReadOptions | None = None,
+        scoring: ScoringOptions | None = None,
+        offsets: OffsetRanges | None = None,
+    ) -> None:
+        self.model = Model(schema, scoring or ScoringOptions())
+        self.options = options or ReadOptions()
+        self.offsets = offsets or OffsetRanges()
+        self.from_files = False
+        self.python = PythonOptions()
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, scoring: ScoringOptions | None = None) -> Self:
+        state = cls(snapshot.statistics.schema, scoring=scoring)
+        state.restore(snapshot)
+        return state
+
+    def restore(
+        self, snapshot: Snapshot, options: ReadOptions | None = None, fit_weights: bool = False
+    ) -> None:
+        """Become what a snapshot holds. Threads that are scoring finish with the old model."""
+        model = Model.of(snapshot.statistics, self.model.scoring, snapshot.weights)
+        if fit_weights:
+            model.fit_weights()
+        self.model, self.options, self.python = model, options or snapshot.options, snapshot.python
+        self.offsets, self.from_files = snapshot.offsets, snapshot.from_files
+
+    @property
+    def schema(self) -> Schema:
+        return self.model.schema
+
+    @property
+    def records(self) -> int:
+        return self.model.records
+
+    @property
+    def labels(self) -> Collection[str]:
+        """Every label that has been counted, even one whose records have all been retracted."""
+        return self.model.statistics.classes
+
+    @property
+    def coverage(self) -> Coverage:
+        with self.model.learning_lock:
+            return Coverage(self.records, self.offsets, self.from_files)
+
+    def decoder(self) -> RecordDecoder:
+        """For the labeled topic's records."""
+        return RecordDecoder(self.schema, self.options)
+
+    def follow(self, topic: str, topic_id: str, starts: dict[int, int], accept_gap: bool) -> None:
+        """Bind the counts to the labeled topic, whose partitions' logs begin at `starts`."""
+        with self.model.learning_lock:
+            self.offsets.check_topic(topic_id)
+            named = replace(self.offsets, topic=topic, topic_id=topic_id)
+            self.offsets = named.resumed(starts, accept_gap)
+
+    def within_class_limit(self, batch: RecordBatch) -> tuple[RecordBatch, str | None]:
+        """A topic's batch up to any record with one class too many, and why it was cut there.
+
+        To skip that record would make the counts depend on the order of records.
+        """
+        row = first_past_class_limit(batch.labeled(), self.labels, self.options.max_classes)
+        if row is None:
+            return batch, None
+        partition, offset = batch.from_topic().locations[:, row].tolist()
+        return self.decoder()(batch.from_topic().take(slice(0, row))), (
+            f"learning has halted at {self.offsets.topic} partition {partition} offset {offset}, "
+            f"whose label would make more than {self.options.max_classes:,} classes: raise "
+            "--max-classes, or list the real ones with --classes"
+        )
+
+    def learn(self, batch: RecordBatch) -> None:
+        """Count the records that are not rejected. Those of a topic must come in offset order."""
+        with self.model.learning_lock:
+            self.model.learn(batch.labeled())
+            if batch.source is None:
+                self.from_files = True
+                return
+            for partition, end in batch.source.positions.items():
+                start = self.offsets.position(partition)
+                self.offsets = self.offsets.extended(partition, start, end)
+
+    def take(self, other: ModelState) -> None:
+        """Add the counts of a state with the same settings, which must not be used again."""
+        with self.model.learning_lock:
+            offsets = self.offsets.merged(other.offsets)
+            self.model.take(other.model)
+            self.offsets, self.from_files = offsets, self.from_files or other.from_files
+
+    def merge(self, other: Snapshot) -> None:
+        """Add a snapshot's counts, or raise MergeError and add nothing."""
+        _check_schemas(self.schema, other.statistics.schema)
+        options = self.options
+        if other.offsets.partitions:  # a topic goes on being read as it was
+            options = replace(other.options, max_classes=self.options.max_classes)
+            if self.offsets.partitions and options != self.options:
+                raise MergeError(
+                    "cannot merge counts of a topic that differ in --label, --format or --classes"
+                )
+        allowed, labels = self.options.classes, other.statistics.classes
+        if allowed and (others := set(labels).difference(allowed)):
+            raise MergeError(f"cannot merge: {min(others)!r} is not one of this model's classes")
+        if (classes := len({*self.labels, *labels})) > options.max_classes:
+            raise MergeError(
+                f"cannot merge: {classes:,} classes are past max_classes={options.max_classes}; "
+                "raise --max-classes"
+            )
+        with self.model.learning_lock:
+            offsets = self.offsets.merged(other.offsets)
+            self.model.merge(other.statistics)
+            self.offsets, self.from_files = offsets, self.from_files or other.from_files
+            self.options, self.python = options, self.python.merged(other.python)
+
+    def snapshot(self, fit_weights: bool = True) -> Snapshot:
+        """Learning pauses only while the counts are copied."""
+        if fit_weights:
+            self.model.fit_weights()
+        with self.model.learning_lock:
+            counts, weights = self.model.export(), self.model.weights
+            return Snapshot(
+                counts, self.options, self.offsets, self.from_files, weights, self.python
+            )
+
+
+def first_past_class_limit(examples: Examples, known: Collection[str], limit: int) -> int | None:
+    """The first record whose label would be one class too many, if there is one."""
+    new = [at for at, name in enumerate(examples.names) if name not in known]
+    room = max(limit - len(known), 0)
+    if len(new) <= room:
+        return None
+    used = np.column_stack([examples.labels, examples.was]).ravel()
+    used[np.repeat(examples.weights == 0, 2)] = -1
+    codes, firsts = np.unique(used, return_index=True)
+    arrivals = np.sort(firsts[np.isin(codes, new)])
+    return int(arrivals[room]) // 2 if len(arrivals) > room else None
+
+
+def _check_schemas(ours: Schema, theirs: Schema) -> None:
+    if not ours.upgraded().matches(theirs.upgraded()):
+        raise MergeError(f"cannot merge models of different fields: {ours}; {theirs}")
+    if not ours.matches(theirs):
+        made = (f"featuriser {each.featuriser}, Unicode {each.unicode}" for each in (ours, theirs))
+        raise MergeError(
+            f"cannot merge models whose features differ ({'; '.join(made)}): "
+            "make the older one again, with replay or train"
+        )

@@ -1,0 +1,142 @@
+"""Which records some counts cover, and whether they may replace others."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from stream_nb.errors import SnapshotError
+
+type Ranges = tuple[tuple[int, int], ...]  # ascending; each from its first offset to its last + 1
+
+log = logging.getLogger(__name__)
+
+
+class PartitionRange(NamedTuple):
+    partition: int
+    start: int
+    end: int  # the offset after the last
+
+
+@dataclass(frozen=True)
+class OffsetRanges:
+    topic: str | None = None
+    topic_id: str | None = None
+    partitions: dict[int, Ranges] = field(default_factory=dict)
+
+    @property
+    def ranges(self) -> list[PartitionRange]:
+        """Those that are not empty. An empty one only says where reading goes on."""
+        return [
+            PartitionRange(partition, start, end)
+            for partition, ranges in self.partitions.items()
+            for start, end in ranges
+            if start < end
+        ]
+
+    def position(self, partition: int) -> int:
+        """The offset to read next."""
+        ranges = self.partitions.get(partition)
+        return ranges[-1][1] if ranges else 0
+
+    def extended(self, partition: int, start: int, end: int) -> OffsetRanges:
+        ranges = _joined(partition, (*self.partitions.get(partition, ()), (start, end)))
+        return replace(self, partitions={**self.partitions, partition: ranges})
+
+    def merged(self, other: OffsetRanges) -> OffsetRanges:
+        if self.topic_id and other.topic_id and self.topic_id != other.topic_id:
+            raise SnapshotError(
+                f"cannot merge counts of different topics: {self.topic} (id {self.topic_id}) "
+                f"and {other.topic} (id {other.topic_id})"
+            )
+        partitions = {
+            index: _joined(index, self.partitions.get(index, ()) + other.partitions.get(index, ()))
+            for index in sorted({*self.partitions, *other.partitions})
+        }
+        return OffsetRanges(self.topic or other.topic, self.topic_id or other.topic_id, partitions)
+
+    def without(self, other: OffsetRanges) -> list[PartitionRange]:
+        """The ranges that the other lacks."""
+        rest = []
+        for partition, start, end in self.ranges:
+            for low, high in (*other.partitions.get(partition, ()), (end, end)):
+                if start < min(low, end):
+                    rest.append(PartitionRange(partition, start, min(low, end)))
+                start = max(start, high)
+        return rest
+
+    def covers(self, other: OffsetRanges) -> bool:
+        return not other.without(self)
+
+    def check_topic(self, topic_id: str | None) -> None:
+        """Refuse a topic that has been deleted, or made again under the same name."""
+        if topic_id is None or self.topic_id not in (None, topic_id):
+            now = f"the labeled topic now has id {topic_id}" if topic_id else "it has been deleted"
+            raise SnapshotError(
+                f"the model was learned from topic {self.topic} with id {self.topic_id}, but "
+                f"{now}: use another --model, or rebuild this one with replay --force"
+            )
+
+    def resumed(self, log_starts: dict[int, int], accept_gap: bool) -> OffsetRanges:
+        """Ranges whose every position is still in the log."""
+        offsets = self
+        for partition, start in log_starts.items():
+            if (position := self.position(partition)) < start:
+                gap = f"offsets {position} to {start - 1} of {self.topic} partition {partition}"
+                if not accept_gap:
+                    raise SnapshotError(
+                        f"the log has a gap: {gap} were deleted before this model learned them. "
+                        "Restore a later snapshot, or go on without them with --accept-gap"
+                    )
+                log.warning("going on without %s", gap)
+            if position < start or partition not in self.partitions:
+                offsets = offsets.extended(partition, start, start)
+        return offsets
+
+
+class Coverage(NamedTuple):
+    """Which records some counts hold."""
+
+    records: int
+    offsets: OffsetRanges
+    from_files: bool  # whether they hold any that are not in the topic, as from train or Python
+
+    def lacks(self, old: Coverage, owns_files: bool, filtered: bool = False) -> str | None:
+        """What would be lost if these counts replaced the `old` ones, if anything.
+
+        Records from files leave no offsets to compare. With `owns_files` the caller vouches that
+        those in `old` are its own, because it began from that snapshot or it wrote it.
+        Fewer records are no loss if these were `filtered` by other --classes.
+        """
+        if not old.records or (owns_files and not old.offsets.topic_id):
+            return None
+        if old.from_files and not (owns_files and self.from_files):
+            return "it holds counts from files"
+        if old.offsets.topic_id != self.offsets.topic_id:
+            return f"it was learned from topic {old.offsets.topic} with id {old.offsets.topic_id}"
+        for partition, start, end in old.offsets.without(self.offsets):
+            return (
+                f"it holds offsets {start} to {end - 1} of {old.offsets.topic} partition "
+                f"{partition}, where the new counts have a gap"
+            )
+        if self.records < old.records and not filtered:
+            return (
+                f"it has learned {old.records:,} records and the same offsets now give "
+                f"{self.records:,} (compaction, or other options)"
+            )
+        return None
+
+
+def _joined(partition: int, ranges: Iterable[tuple[int, int]]) -> Ranges:
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(ranges):
+        if joined and start < joined[-1][1] and start < end:
+            raise SnapshotError(
+                f"offsets {start} to {min(end, joined[-1][1]) - 1} of partition {partition} "
+                "overlap, and would be counted twice"
+            )
+        if joined and start <= joined[-1][1]:
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+        else:
+            joined.append((start, end))
+    return tuple(joined)

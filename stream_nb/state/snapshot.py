@@ -1,0 +1,245 @@
+"""The snapshot format: one msgpack map, described in docs/snapshots.md."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Literal
+
+import msgpack
+import msgspec
+import numpy as np
+from crc32c import crc32c
+from numpy.typing import NDArray
+
+from stream_nb import limits
+from stream_nb.errors import SnapshotError
+from stream_nb.features.batch import Bags, Features
+from stream_nb.features.featuriser import Featuriser
+from stream_nb.features.hashing import HASH_BITS
+from stream_nb.model import moments
+from stream_nb.model.sample import Entries
+from stream_nb.model.statistics import StatisticsCopy
+from stream_nb.model.table import CountColumns
+from stream_nb.model.weighting import Weights
+from stream_nb.settings import (
+    FEATURISER_VERSION,
+    KINDS,
+    PredictionOptions,
+    ReadOptions,
+    Schema,
+    ScoringOptions,
+)
+from stream_nb.state.offsets import Coverage, OffsetRanges
+
+VERSION = 1
+
+_OPENING = b"\x85" + b"".join(map(msgpack.packb, ("format", "stream-nb", "version")))
+_CLOSING = msgpack.packb("crc32c") + b"\xce"  # then four bytes
+_MOST = 2**61  # a sum that overflowed would be a negative index in a kernel
+_PIECE = 1 << 18  # values packed at once; other threads wait for no more than that
+
+
+@dataclass(frozen=True)
+class PythonOptions:
+    """What the Python class needs to come back as it was saved."""
+
+    scoring: ScoringOptions = field(default_factory=ScoringOptions)
+    answering: PredictionOptions = field(default_factory=PredictionOptions)
+    labels: dict[str, str] = field(default_factory=dict)  # each class's type: str, int, ...
+
+    def merged(self, other: PythonOptions) -> PythonOptions:
+        first = self if self != PythonOptions() else other
+        return replace(first, labels=other.labels | self.labels)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A `ModelState` as plain values."""
+
+    statistics: StatisticsCopy
+    options: ReadOptions = field(default_factory=ReadOptions)
+    offsets: OffsetRanges = field(default_factory=OffsetRanges)
+    from_files: bool = False
+    weights: Weights | None = None
+    python: PythonOptions = field(default_factory=PythonOptions)
+
+    @property
+    def coverage(self) -> Coverage:
+        return Coverage(self.statistics.records, self.offsets, self.from_files)
+
+    @property
+    def configuration(self) -> tuple[Schema, ReadOptions]:
+        """A snapshot that has learned nothing holds no model to its older features."""
+        schema = self.statistics.schema
+        return schema if self.statistics.records else schema.upgraded(), self.options
+
+
+class _Origin(msgspec.Struct):
+    topic: str | None = None
+    topic_id: str | None = None
+    offsets: dict[int, tuple[tuple[int, int], ...]] = {}
+    files: bool = False
+
+
+class _Header(msgspec.Struct):
+    featuriser: int
+    unicode: str
+    schema: Schema
+    rules: ReadOptions
+    origin: _Origin
+    weights: Weights | None
+    python: PythonOptions
+    records: Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+    classes: Annotated[list[str], msgspec.Meta(max_length=2 * limits.CLASSES)]
+    ceiling: Annotated[int, msgspec.Meta(ge=0, le=2 << HASH_BITS)]
+
+
+class _Stored(msgspec.Struct):
+    header: dict[str, Any]
+    arrays: dict[str, list[tuple[Literal["<i1", "<i2", "<i4", "<i8"], memoryview]]]
+
+
+def encode(snapshot: Snapshot) -> Iterator[bytes]:
+    checksum = 0
+    for piece in _pieces(snapshot):
+        checksum = crc32c(piece, checksum)
+        yield piece
+    yield _CLOSING + checksum.to_bytes(4)
+
+
+def decode(data: bytes) -> Snapshot:
+    """Raises SnapshotError with a phrase that fits after the file's name."""
+    if not data.startswith(_OPENING):
+        raise SnapshotError("is not a stream-nb snapshot")
+    body = memoryview(data)[: -len(_CLOSING) - 4]
+    if len(data) > len(_OPENING) and data[len(_OPENING)] > VERSION:
+        raise SnapshotError("is damaged, or from a newer stream-nb: upgrade to open it")
+    if data[len(body) :] != _CLOSING + crc32c(body).to_bytes(4):
+        raise SnapshotError("is damaged: its checksum does not match")
+    try:
+        stored = msgspec.msgpack.decode(data, type=_Stored)
+        header = msgspec.convert(stored.header, _Header, str_keys=True)
+        if not 1 <= header.featuriser <= FEATURISER_VERSION:
+            raise SnapshotError("has features from a newer stream-nb: upgrade to open it")
+        contents = _contents(header, stored)
+        _check_offsets(header.origin)
+    except (msgspec.MsgspecError, ValueError, KeyError, OverflowError, RecursionError) as error:
+        raise SnapshotError(f"is damaged: {error}") from error
+    origin, weights = header.origin, _weights(header)
+    offsets = OffsetRanges(origin.topic, origin.topic_id, origin.offsets)
+    return Snapshot(contents, header.rules, offsets, origin.files, weights, header.python)
+
+
+def _pieces(snapshot: Snapshot) -> Iterator[bytes]:
+    contents, offsets, packer = snapshot.statistics, snapshot.offsets, msgpack.Packer()
+    sample = contents.sample
+    header = _Header(
+        featuriser=contents.schema.featuriser,
+        unicode=contents.schema.unicode,
+        schema=contents.schema,
+        rules=snapshot.options,
+        origin=_Origin(offsets.topic, offsets.topic_id, offsets.partitions, snapshot.from_files),
+        weights=snapshot.weights,
+        python=snapshot.python,
+        records=contents.records,
+        classes=contents.classes,
+        ceiling=sample.ceiling,
+    )
+    arrays: dict[str, NDArray[Any]] = {
+        "sizes": contents.sizes,
+        "moments": contents.moments,
+        **{f"counts.{name}": column for name, column in contents.counts._asdict().items()},
+        **{f"copies.{name}": column for name, column in sample.copies._asdict().items()},
+        **{f"sample.{name}": column for name, column in sample.features.bags._asdict().items()},
+        "sample.identities": sample.identities,
+        "sample.numbers": sample.features.numbers.view(np.int64),
+        "sample.present": sample.features.present,
+    }
+    yield _OPENING + packer.pack(VERSION)
+    yield packer.pack("header") + packer.pack(msgspec.to_builtins(header, str_keys=True))
+    yield packer.pack("arrays") + packer.pack_map_header(len(arrays))
+    for name, array in arrays.items():
+        flat, starts = array.ravel(), range(0, array.size, _PIECE)
+        yield packer.pack(name) + packer.pack_array_header(len(starts))
+        for start in starts:
+            piece = flat[start : start + _PIECE]
+            reach = max(int(piece.max()), ~int(piece.min()))
+            kind = next(f"<i{size}" for size in (1, 2, 4, 8) if reach < 1 << 8 * size - 1)
+            yield packer.pack((kind, piece.astype(kind, copy=False).data))
+
+
+def _contents(header: _Header, stored: _Stored) -> StatisticsCopy:
+    """Kernels trust these arrays, so every index in them is checked."""
+
+    def array(name: str, *shape: int) -> NDArray[np.int64]:
+        pieces = [np.frombuffer(data, kind) for kind, data in stored.arrays[name]]
+        return np.concatenate([np.empty(0, np.int64), *pieces]).reshape(shape or -1)
+
+    def counts(name: str, families: int) -> CountColumns:
+        cells = CountColumns(*(array(f"{name}.{column}") for column in CountColumns._fields))
+        _expect(len({len(column) for column in cells}) == 1, name)
+        _expect(_are_keys(cells.keys, families) and _within(cells.classes, 0, classes), name)
+        _expect(
+            _total(cells.occurrences) < _MOST and _within(cells.documents, -(2**47), 2**47), name
+        )
+        return cells
+
+    schema = replace(header.schema, featuriser=header.featuriser, unicode=header.unicode)
+    _expect(bool(schema.fields) and all(kind in KINDS for _, kind in schema.fields), "fields")
+    classes, families = len(header.classes), len(Featuriser(schema).families)
+    fields, numbers = len(schema.fields), len(schema.named("number"))
+    _expect(len(set(header.classes)) == classes, "classes")
+    identities = array("sample.identities")
+    starts, keys = array("sample.starts", len(identities) + 1), array("sample.keys")
+    _expect(starts[0] == 0 and starts[-1] == len(keys), "sample")
+    _expect(_within(starts, 0, len(keys) + 1) and bool((np.diff(starts) >= 0).all()), "sample")
+    repeats = array("sample.counts", len(keys))
+    _expect(_are_keys(keys, families) and _within(repeats, 1, 2**31), "sample")
+    values = array("sample.numbers", len(identities), numbers).view(np.float64)
+    _expect(not (np.abs(values) > limits.NUMBER).any(), "sample")
+    present = array("sample.present", len(identities), fields) != 0
+    sampled = Features(Bags(starts, keys, repeats.astype(np.int32)), values, present)
+    # Self-weighting takes these out of the counts, which only what was learned leaves whole.
+    _expect(np.array_equal(sampled.identities(), identities), "sample")
+    sizes, copies = array("sizes", classes, 1 + fields), counts("copies", 1)
+    _expect(_total(sizes) + _total(copies.occurrences) * repeats.max(initial=1) < _MOST, "sizes")
+    return StatisticsCopy(
+        schema,
+        header.records,
+        header.classes,
+        sizes,
+        array("moments", classes, numbers, moments.DIGITS),
+        counts("counts", families),
+        Entries(identities, sampled, copies, header.ceiling),
+    )
+
+
+def _check_offsets(origin: _Origin) -> None:
+    for partition, ranges in origin.offsets.items():
+        edges = [0, *itertools.chain.from_iterable(ranges), _MOST]
+        _expect(0 <= partition < 2**31 and edges == sorted(edges), "offsets")
+
+
+def _weights(header: _Header) -> Weights | None:
+    """Weights follow from the counts, so impossible ones are dropped, to be fitted afresh."""
+    if not (weights := header.weights) or not 0 <= weights.records <= header.records:
+        return None
+    values = *(weights.channels or ()), *weights.biases.values()
+    return weights if all(abs(value) < _MOST for value in values) else None
+
+
+def _total(values: NDArray[np.int64]) -> float:
+    return float(np.abs(values, dtype=np.float64).sum())
+
+
+def _are_keys(keys: NDArray[np.int64], families: int) -> bool:
+    return _within(keys, 1 << HASH_BITS, families + 1 << HASH_BITS)
+
+
+def _within(values: NDArray[np.int64], low: int, high: int) -> bool:
+    return not len(values) or bool(low <= values.min() and values.max() < high)
+
+
+def _expect(condition: bool | np.bool_, what: str) -> None:
+    if not condition:
+        raise ValueError(f"{what} out of range")
