@@ -1,14 +1,11 @@
 """The real command in a folder of its own, and librdkafka as an independent client beside it."""
 
-import atexit
 import functools
 import json
 import subprocess
 import sys
-import tempfile
 import time
 import uuid
-from contextlib import ExitStack
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
@@ -20,15 +17,19 @@ WITH_BROKER = {"send", "run", "tail", "replay"}
 
 
 @functools.cache
-def _forked_command():
-    """A quicker stand-in for COMMAND. The first call starts its server."""
-    stack = ExitStack()
-    atexit.register(stack.close)
-    address = Path(stack.enter_context(tempfile.TemporaryDirectory()), "socket")
+def _fork_server():
+    """The server and its address. It ends with this process, which closes its standard input."""
     # Python chooses how to buffer its streams as it starts, so these are pipes, as a command's are.
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    server = subprocess.Popen([sys.executable, "-P", FORKSERVER, "serve", address], **pipes)
-    assert stack.enter_context(server).stdout.readline(), server.stderr.read()
+    server = subprocess.Popen([sys.executable, "-P", FORKSERVER, "serve"], text=True, **pipes)
+    address = server.stdout.readline().strip()
+    assert address, server.stderr.read()
+    return server, address
+
+
+def _forked_command():
+    """A quicker stand-in for COMMAND."""
+    _, address = _fork_server()
     return [sys.executable, "-I", "-S", FORKSERVER, "run", address]
 
 

@@ -3,7 +3,7 @@
 Importing them is most of a short command's time. Each command still gets a process of its own,
 imports stream_nb afresh, and ends as Python does.
 
-    forkserver.py serve SOCKET              serves until its standard input closes
+    forkserver.py serve                     prints SOCKET, and serves until standard input closes
     forkserver.py run SOCKET ARGUMENT...    stands for `stream-nb ARGUMENT...`
 """
 
@@ -27,14 +27,14 @@ def run(address, *arguments):
         sys.exit(int(server.recv(16)))
 
 
-def serve(address):
+def serve():
     import gc
     import runpy
 
     _import_libraries()
     gc.freeze()  # else each child's collector would touch, and so copy, all of their memory
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    client = _accept_in_a_child(address)
+    client = _accept_in_a_child()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     request, streams, *_ = socket.recv_fds(client, 1 << 20, len(STREAMS))
     if command := os.fork():
@@ -60,16 +60,22 @@ def _import_libraries():
     cpu_target.target_context.refresh()  # what numba does before it loads a first kernel
 
 
-def _accept_in_a_child(address):
+def _accept_in_a_child():
+    import shutil
+    import tempfile
+
+    folder = tempfile.mkdtemp()  # not a TemporaryDirectory, which each child would remove
+    address = f"{folder}/socket"
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
         listener.bind(address)
         listener.listen()
-        print("ready", flush=True)
+        print(address, flush=True)
         while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
             client, _ = listener.accept()
             if os.fork() == 0:
                 return client
             client.close()
+    shutil.rmtree(folder)
     sys.exit()
 
 
