@@ -18,8 +18,8 @@ PREDICTION_FIELDS = {"label", "probability", "reason", "top", "explanation"}
 PREDICTION_FIELDS |= {"partition", "offset", "model"}
 
 # What new models are made with. Any change to the features of an input needs a new version.
-FEATURISER_VERSION = 1
-UNICODE_VERSION = "16.0.0"
+FEATURISER_VERSION = 2
+UNICODE_VERSION = "17.0.0"
 
 
 class Field(NamedTuple):

@@ -11,8 +11,6 @@ from stream_nb.jit import Flags, Floats, Int32s, Ints, kernel, signed, unsigned
 
 _FEW = 1023  # features; an index for this many keeps collisions rare in ordinary records
 
-Glossary = dict[int, str]  # what each key stands for, gathered only for explanations
-
 
 class Bags(NamedTuple):
     """Bags of words, as sparse rows: record `r` has keys[starts[r]:starts[r + 1]], each once."""

@@ -1,7 +1,10 @@
 """Category fields: the value is the feature, in a family of its own for each field."""
 
+import numpy as np
+
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.features.batch import Bags, Glossary
+from stream_nb.features.batch import Bags
+from stream_nb.features.glossary import Glossary
 from stream_nb.features.hashing import hash_bytes, key_of
 from stream_nb.jit import kernel
 
@@ -17,9 +20,9 @@ def featurise(
     _hash_values(values, fields, family, mask, bags)
     bags = bags.trimmed()
     if glossary is not None:
-        by_field = values.tolist()
-        by_record = (value for row in range(records) for value in by_field[row::records] if value)
-        glossary.update(zip(bags.keys.tolist(), map(bytes.decode, by_record), strict=True))
+        by_record = np.arange(values.size).reshape(fields, records).T.ravel()
+        given = values.take(by_record[(values.ends > values.starts)[by_record]])
+        glossary.add_strings(range(family, family + fields), bags.keys, given)
     return bags
 
 

@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.features import category, image, number, text, tokens
-from stream_nb.features.batch import Bags, Features, Glossary
+from stream_nb.features import category, characters, image, number, spelling, text, tokens, unicode
+from stream_nb.features.batch import Bags, Features
+from stream_nb.features.glossary import Glossary
 from stream_nb.features.hashing import FULL_MASK
 from stream_nb.features.tokens import TokenLists
 from stream_nb.jit import Bytes, Flags, Floats, Ints
-from stream_nb.settings import Schema
+from stream_nb.settings import FEATURISER_VERSION, Schema
 
 _FAMILIES = {
     "text": text.FAMILIES,
@@ -42,6 +43,7 @@ class FieldValues(NamedTuple):
 
 class Featuriser:
     def __init__(self, schema: Schema) -> None:
+        _check_versions(schema)
         self.schema, self.fields = schema, schema.canonical
         self.families = tuple(
             Family(column, field.name, field.kind, name)
@@ -59,8 +61,10 @@ class Featuriser:
     ) -> tuple[Features, list[Ints]]:
         """The features, and for each text field the records in which it is too long to have any."""
         first, mask, parts, too_long = self._first_families, self._mask, [], []
+        versions = self.schema.featuriser, self.schema.unicode
         for at, texts in enumerate(values.texts):
-            bags, rows = text.featurise(texts, first["text"][at], mask, glossary)
+            table = characters.table_of(spelling.for_text(*versions))
+            bags, rows = text.featurise(texts, table, first["text"][at], mask, glossary)
             parts.append(bags)
             too_long.append(rows)
         for at, lists in enumerate(values.tokens):
@@ -73,3 +77,16 @@ class Featuriser:
         if first["number"]:
             parts.append(number.featurise(values.numbers, first["number"][0], mask))
         return Features(Bags.side_by_side(parts), values.numbers, values.present), too_long
+
+
+def _check_versions(schema: Schema) -> None:
+    if not 1 <= schema.featuriser <= FEATURISER_VERSION:
+        raise ValueError(
+            f"the model was made with featuriser {schema.featuriser}, and this release has only "
+            f"those up to {FEATURISER_VERSION}: upgrade stream-nb"
+        )
+    if schema.unicode not in unicode.VERSIONS:
+        raise ValueError(
+            f"the model was made with Unicode {schema.unicode}, and this release has only "
+            f"{', '.join(unicode.VERSIONS)}: upgrade stream-nb, or train the model again"
+        )

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.features.batch import Bags, Glossary
+from stream_nb.features.batch import Bags
+from stream_nb.features.glossary import Glossary
 from stream_nb.features.hashing import hash_bytes, key_of
 from stream_nb.jit import Int32s, Ints, kernel
 
@@ -24,7 +25,7 @@ def featurise(lists: TokenLists, family: int, mask: int, glossary: Glossary | No
     keys = np.empty(lists.tokens.size, np.int64)
     _hash_tokens(lists.tokens, family, mask, keys)
     if glossary is not None:
-        glossary.update(zip(keys.tolist(), map(bytes.decode, lists.tokens.tolist()), strict=True))
+        glossary.add_strings(range(family, family + 1), keys.copy(), lists.tokens)
     return Bags(lists.starts, keys, lists.counts).merged()
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.features.batch import Features, Glossary
+from stream_nb.features.batch import Features
+from stream_nb.features.glossary import Glossary
 from stream_nb.formats.columns import Columns
 from stream_nb.jit import Bytes, Flags, Int32s, Ints
 from stream_nb.model.statistics import Examples

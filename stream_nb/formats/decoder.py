@@ -8,8 +8,9 @@ import numpy as np
 from stream_nb import limits
 from stream_nb.byte_strings import ByteStrings, equal
 from stream_nb.errors import UsageError
-from stream_nb.features.batch import Features, Glossary
+from stream_nb.features.batch import Features
 from stream_nb.features.featuriser import Featuriser, FieldValues
+from stream_nb.features.glossary import Glossary
 from stream_nb.features.hashing import hash_bytes
 from stream_nb.formats import reasons
 from stream_nb.formats.batch import ConsumerRecords, RecordBatch

@@ -5,7 +5,8 @@ from typing import TypedDict
 
 import numpy as np
 
-from stream_nb.features.batch import Bags, Features, Glossary
+from stream_nb.features.batch import Bags, Features
+from stream_nb.features.glossary import Glossary
 from stream_nb.features.hashing import HASH_BITS
 from stream_nb.jit import Floats
 from stream_nb.model.model import Model, Scores, View
