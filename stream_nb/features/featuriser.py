@@ -72,8 +72,9 @@ class Featuriser:
         for at, pixels in enumerate(values.images):
             parts.append(image.featurise(pixels, len(values.present), first["image"][at], mask))
         if values.categories:
-            fields, family = len(first["category"]), first["category"][0]
-            parts.append(category.featurise(values.categories, fields, family, mask, glossary))
+            table = characters.table_of(spelling.for_categories(*versions))
+            families = range(first["category"][0], first["category"][-1] + 1)
+            parts.append(category.featurise(values.categories, table, families, mask, glossary))
         if first["number"]:
             parts.append(number.featurise(values.numbers, first["number"][0], mask))
         return Features(Bags.side_by_side(parts), values.numbers, values.present), too_long

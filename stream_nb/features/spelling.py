@@ -2,7 +2,8 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from stream_nb.features import unicode
@@ -16,6 +17,35 @@ SPACE, LETTER, MARK, ALONE, IGNORED = range(1, 6)
 DIACRITICS = CodePoints("300-36F")
 
 _ZERO_WIDTH_SPACE = "\u200b"
+_GRAVE, _ACUTE, _DOT_ABOVE, _DIAERESIS = "\u0300", "\u0301", "\u0307", "\u0308"
+
+_INVISIBLE = ("default ignorable", "reserved ignorable", "format")
+_DROPPED = (*_INVISIBLE, "abjad mark", "cantillation mark", "stretching")
+
+# Letters that writers or keyboards use for one another. No property of Unicode lists them.
+_VARIANTS = {
+    "ı": "i",  # Turkish: the capital of both is I
+    "\u0326": "\u0327",  # Romanian: a comma below, or a cedilla
+    **dict.fromkeys("ٱٲٳ", "ا"),
+    **dict.fromkeys("ىی", "ي"),
+    **dict.fromkeys("کڪ", "ك"),
+    **dict.fromkeys("ةہۃە", "ه"),
+    # Yiddish digraphs
+    "װ": "וו",
+    "ױ": "וי",
+    "ײ": "יי",
+    # Apostrophes, and Hebrew's signs for abbreviations
+    **dict.fromkeys("’ʼ׳", "'"),
+    "״": '"',
+    # Final consonants of Bengali and Malayalam, also typed with a virama and a joiner
+    "ৎ": "ত্",
+    "ൺ": "ണ്",
+    "ൻ": "ന്",
+    "ർ": "ര്",
+    "ൽ": "ല്",
+    "ൾ": "ള്",
+    "ൿ": "ക്",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +65,8 @@ class Spelling:
 
     def fold(self, text: str) -> str:
         """
-        >>> for_text(2, "17.0.0").fold("Ｓtraße")
-        'strasse'
+        >>> for_text(2, "17.0.0").fold("Ｓtraße İyi كَتَبَ w\u200bin")
+        'strasse iyi كتب win'
         """
         if text.isascii():  # spares most programs the time to compile the pattern
             return text.lower() if self.folds_case else text
@@ -69,14 +99,52 @@ class Spelling:
         return LETTER if char in having("letter or number") and char not in self.unspaced else ALONE
 
 
+EXACT = Spelling(known=CodePoints("0-7F"))  # folds nothing
+
+
 @functools.cache
 def for_text(featuriser: int, version: str) -> Spelling:
+    replacements = unicode.late_case_folding(version)
+    if featuriser == 1:
+        return Spelling(
+            unicode.assigned(version),
+            first_form="NFKC",
+            folds_case=True,
+            replacements=str.maketrans(replacements),
+            last_form="NFKC",
+            unspaced=CodePoints("3005-3007 3400-4DBF 4E00-9FFF F900-FAFF 20000-3FFFF"),  # Han
+            has_quick_check=False,
+        )
+    replacements |= _VARIANTS
+    replacements |= {digit: str(unicode.digit_value(digit)) for digit in having("decimal digit")}
+    for name in _DROPPED:
+        replacements |= dict.fromkeys(having(name), "")
     return Spelling(
-        unicode.assigned(version),
-        first_form="NFKC",
+        unicode.assigned(version, "reserved ignorable"),
+        first_form="NFKD",
         folds_case=True,
-        replacements=str.maketrans(unicode.late_case_folding(version)),
-        last_form="NFKC",
-        unspaced=CodePoints("3005-3007 3400-4DBF 4E00-9FFF F900-FAFF 20000-3FFFF"),  # Han
-        has_quick_check=featuriser > 1,
+        replacements=str.maketrans(replacements),
+        optional_diacritics=_optional_diacritics(),
+        unspaced=having("unspaced"),
     )
+
+
+@functools.cache
+def for_categories(featuriser: int, version: str) -> Spelling:
+    return EXACT if featuriser == 1 else Spelling(unicode.assigned(version))
+
+
+def _optional_diacritics() -> dict[str, str]:
+    every = "".join(DIACRITICS)
+    rules: list[tuple[Iterable[str], str]] = [
+        (having("abjad letter"), every),
+        (having("Greek letter"), every),  # capitals are written without them
+        (having("soft dotted"), _DOT_ABOVE),  # İ folds to an i with a second dot
+        ("аеиоуыэюяєі", _GRAVE + _ACUTE),  # stress, on Cyrillic vowels
+        ("е", _DIAERESIS),  # ё
+    ]
+    optional: dict[str, str] = defaultdict(str)
+    for letters, marks in rules:
+        for letter in letters:
+            optional[letter] += marks
+    return dict(optional)

@@ -176,7 +176,7 @@ def names_by_family(texts):
 
 
 def test_features_are_named_by_their_folded_text():
-    assert names_by_family(["other words", "", "Straße, 肉 aB"]) == [
+    assert names_by_family(["other words", "", "Straße, 肉 a\u00adB"]) == [
         ["strasse", ",", "肉", "ab"],
         ["^strasse", "strasse,", ", 肉", "肉 ab", "ab$"],
         ["^strasse,", "strasse, 肉", ", 肉 ab", "肉 ab$"],
