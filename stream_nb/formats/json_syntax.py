@@ -1,8 +1,7 @@
 """The pieces of JSON and UTF-8, for kernels.
 
 The bytes come from the network: every read is checked against `end`. A reader returns the position
-after what it has read, or minus the error that it met. A writer returns the position after what it
-has written; its caller sees to the room.
+after what it has read, or minus the error that it met.
 """
 
 import numpy as np
@@ -11,11 +10,10 @@ from stream_nb.formats import reasons
 from stream_nb.formats.columns import ABSENT, LITERAL
 from stream_nb.jit import Bytes, inlined, unsigned
 
-QUOTE, COMMA, COLON, _BACKSLASH, _MINUS, POINT, ZERO = b'",:\\-.0'
+QUOTE, COMMA, COLON, BACKSLASH, _MINUS, POINT, ZERO = b'",:\\-.0'
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
 _TRUE, _FALSE, _NULL, _NAN = (int.from_bytes(w) for w in (b"true", b"false", b"null", b"NaN"))
 INVALID = -reasons.NOT_JSON
-_HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _ESCAPED = np.zeros(256, np.uint8)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
@@ -55,7 +53,7 @@ def skip_string(data: Bytes, at: int, end: int) -> int:
     """Pass the string whose quote is at `at` unchecked. If it does not end, that is past `end`."""
     at += 1
     while at < end and data[unsigned(at)] != QUOTE:
-        at += 1 + (data[unsigned(at)] == _BACKSLASH)
+        at += 1 + (data[unsigned(at)] == BACKSLASH)
     return at + 1
 
 
@@ -77,7 +75,7 @@ def utf8_length(data: Bytes, at: int, end: int) -> int:
 @inlined
 def _escaped_unit(data: Bytes, at: int, end: int) -> int:
     """The value of a \\uXXXX escape, or -1."""
-    if peek(data, at, end) != _BACKSLASH or peek(data, at + 1, end) != ord("u"):
+    if peek(data, at, end) != BACKSLASH or peek(data, at + 1, end) != ord("u"):
         return -1
     code = 0
     for index in range(at + 2, at + 6):
@@ -105,7 +103,7 @@ def read_string(data: Bytes, at: int, end: int, out: Bytes, to: int) -> tuple[in
             out[to], out[to + 1] = byte, data[at + 1]
             out[to + size - 2], out[to + size - 1] = data[at + size - 2], data[at + size - 1]
             at, to = at + size, to + size
-        elif byte != _BACKSLASH:
+        elif byte != BACKSLASH:
             out[unsigned(to)] = byte
             at, to = at + 1, to + 1
         elif _ESCAPED[peek(data, at + 1, end)]:
@@ -153,37 +151,3 @@ def read_literal(data: Bytes, at: int, end: int) -> tuple[int, int]:
         sign = peek(data, at + 1, end)
         at = _skip_digits(data, at + 1 + (sign == _MINUS or sign == ord("+")), end)
     return at, LITERAL
-
-
-@inlined
-def write_byte(byte: int, out: Bytes, to: int) -> int:
-    out[unsigned(to)] = byte
-    return to + 1
-
-
-@inlined
-def write_integer(value: int, digits: int, out: Bytes, to: int) -> int:
-    """A number from 0 up, in at least `digits` digits."""
-    rest, ten, size = unsigned(value), unsigned(10), 0
-    while rest or size < digits:
-        rest, size = rest // ten, size + 1
-    rest = unsigned(value)
-    for at in range(size):
-        out[unsigned(to + size - 1 - at)] = rest % ten + unsigned(ZERO)
-        rest //= ten
-    return to + size
-
-
-@inlined
-def write_string(data: Bytes, start: int, end: int, out: Bytes, to: int) -> int:
-    """UTF-8 in quotes. A control character grows to the six bytes of \\u00XX."""
-    to = write_byte(QUOTE, out, to)
-    for at in range(start, end):
-        byte = data[unsigned(at)] + 0
-        if byte < 32:
-            out[to], out[to + 1], out[to + 2], out[to + 3] = _BACKSLASH, ord("u"), ZERO, ZERO
-            to, byte = write_byte(_HEX[byte >> 4] + 0, out, to + 4), _HEX[byte & 15] + 0
-        elif (byte == QUOTE) | (byte == _BACKSLASH):
-            to = write_byte(_BACKSLASH, out, to)
-        to = write_byte(byte, out, to)
-    return write_byte(QUOTE, out, to)

@@ -11,7 +11,7 @@ from stream_nb.byte_strings import ByteStrings, copy
 from stream_nb.formats.batch import ConsumerRecords, RecordBatch
 from stream_nb.formats.columns import STRING, Columns
 from stream_nb.formats.decoder import RecordDecoder
-from stream_nb.formats.json_syntax import write_byte, write_integer, write_string
+from stream_nb.formats.json_writer import write_byte, write_integer, write_string
 from stream_nb.jit import Bytes, Floats, Ints, inlined, kernel
 from stream_nb.model.explanation import Explanation, explain
 from stream_nb.model.model import ABSTENTIONS, UNCERTAIN, Model, Scores

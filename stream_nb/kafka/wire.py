@@ -17,7 +17,8 @@ import numpy as np
 
 from stream_nb.byte_strings import ByteStrings, copy
 from stream_nb.formats.batch import HEADERS, KEY, OFFSET, PARTITION, TIMESTAMP, VALUE
-from stream_nb.jit import Bytes, Flags, Ints, inlined, kernel, unsigned
+from stream_nb.formats.varints import read_sized, read_zigzag, write_zigzag, zigzag_size
+from stream_nb.jit import Bytes, Flags, Ints, inlined, kernel
 
 HEADER = 61
 CRC_AT, CHECKED_FROM = 17, 21
@@ -29,7 +30,6 @@ PARTITION_ID, BATCH_COLUMNS = 11, 12
 
 SMALLEST_RECORD = 7
 OLD_FORMAT, MALFORMED = -1, -2
-_INVALID = -(2**62)
 _FRAMING = 24  # at most this many bytes of lengths and deltas for each record
 
 
@@ -62,27 +62,6 @@ def _big_endian(data: Bytes, at: int, size: int) -> int:
     for index in range(1, size):
         value = value << 8 | data[at + index]
     return value  # type: ignore[no-any-return]
-
-
-@inlined
-def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """The value and the next position, which is past `end` if the number is cut off."""
-    value = shift = 0
-    while at < end and shift < 64:
-        byte = data[unsigned(at)]
-        value, shift, at = value | (byte & 127) << shift, shift + 7, at + 1
-        if byte < 128:
-            return (value >> 1 & 0x7FFFFFFFFFFFFFFF) ^ -(value & 1), at
-    return _INVALID, end + 1
-
-
-@inlined
-def _sized(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
-    """A string's start, its end (one less for a null), and the next position."""
-    size, at = _varint(data, at, end)
-    if not -1 <= size <= end - at:
-        return 0, 0, end + 1
-    return at, at + size, at + max(size, 0)
 
 
 @kernel
@@ -121,15 +100,15 @@ def list_records(data: Bytes, batches: Ints, records: Ints) -> tuple[int, int]:
         if batch[COUNT] < 0:
             return before, index
         for _ in range(batch[COUNT]):
-            at, end, after = _sized(data, at, batch[END])
-            delay, at = _varint(data, at + 1, end)
-            delta, at = _varint(data, at, end)
-            key, key_end, at = _sized(data, at, end)
-            value, value_end, headers = _sized(data, at, end)
-            left, at = _varint(data, headers, end)
+            at, end, after = read_sized(data, at, batch[END])
+            delay, at = read_zigzag(data, at + 1, end)
+            delta, at = read_zigzag(data, at, end)
+            key, key_end, at = read_sized(data, at, end)
+            value, value_end, headers = read_sized(data, at, end)
+            left, at = read_zigzag(data, headers, end)
             while left > 0 and at <= end:
-                name, name_end, at = _sized(data, at, end)
-                at, left = _sized(data, at, end)[2], left - 1 if name_end >= name else -1
+                name, name_end, at = read_sized(data, at, end)
+                at, left = read_sized(data, at, end)[2], left - 1 if name_end >= name else -1
             if at != end or left or not previous < delta < 2**31 or count == records.shape[1]:
                 return before, index
             at, previous = after, delta
@@ -145,34 +124,20 @@ def list_records(data: Bytes, batches: Ints, records: Ints) -> tuple[int, int]:
     return count, len(batches)
 
 
-@inlined
-def _varint_size(value: int) -> int:
-    return 1 + (value >= 1 << 6) + (value >= 1 << 13) + (value >= 1 << 20) + (value >= 1 << 27)
-
-
-@inlined
-def _put_varint(value: int, out: Bytes, to: int) -> int:
-    value = value << 1 ^ value >> 63
-    while value > 127:
-        out[to], value, to = value & 127 | 128, value >> 7, to + 1
-    out[to] = value
-    return to + 1
-
-
 @kernel
 def pack_records(records: ProducerRecords, first: int, out: Bytes) -> tuple[int, int]:
     """Write records from `first` on after room for a header; return the next and the size."""
     (keys, values, headers), to = records, HEADER
     for row in range(first, len(values.starts)):
         key, value = keys.ends[row] - keys.starts[row], values.ends[row] - values.starts[row]
-        size = 2 + _varint_size(row - first) + headers.ends[row] - headers.starts[row]
-        size += _varint_size(key) + max(key, 0) + _varint_size(value) + max(value, 0)
-        if to + _varint_size(size) + size > len(out):
+        size = 2 + zigzag_size(row - first) + headers.ends[row] - headers.starts[row]
+        size += zigzag_size(key) + max(key, 0) + zigzag_size(value) + max(value, 0)
+        if to + zigzag_size(size) + size > len(out):
             return row, to
-        to = _put_varint(size, out, to)
+        to = write_zigzag(size, out, to)
         out[to] = out[to + 1] = 0  # attributes, and the batch's own timestamp
-        to = _put_varint(key, out, _put_varint(row - first, out, to + 2))
-        to = _put_varint(value, out, copy(keys.data, keys.starts[row], keys.ends[row], out, to))
+        to = write_zigzag(key, out, write_zigzag(row - first, out, to + 2))
+        to = write_zigzag(value, out, copy(keys.data, keys.starts[row], keys.ends[row], out, to))
         to = copy(values.data, values.starts[row], values.ends[row], out, to)
         to = copy(headers.data, headers.starts[row], headers.ends[row], out, to)
     return len(values.starts), to
