@@ -57,6 +57,10 @@ class UnreachableError(OutageError):
     """No broker answered at all, so the address may be wrong."""
 
 
+class RegistryOutageError(OutageError):
+    """The schema registry did not answer, or refused the login. No record is rejected for it."""
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import an optional library, or name the extra that brings it."""
     try:

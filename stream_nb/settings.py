@@ -13,6 +13,7 @@ from stream_nb.errors import UsageError
 KINDS = ("text", "tokens", "image", "category", "number")
 EVENT_MODELS = ("multinomial", "bernoulli", "binary", "complement", "mixed")
 FORMATS = ("json", "msgpack", "text")
+ENVELOPES = ("none", "connect")
 WEIGHT, WAS = "_weight", "_was"
 PREDICTION_FIELDS = {"label", "probability", "reason", "top", "explanation"}
 PREDICTION_FIELDS |= {"partition", "offset", "model"}
@@ -101,14 +102,26 @@ class ReadOptions:
     format: str = "json"
     classes: tuple[str, ...] | None = None
     max_classes: int = 1000
+    envelope: str = "none"
 
     def __post_init__(self) -> None:
         _check_choice("format", self.format, FORMATS)
+        _check_choice("envelope", self.envelope, ENVELOPES)
+        if self.envelope != "none" and self.format == "text":
+            raise UsageError("a bare line has no envelope: leave out --envelope or --format text")
         _check_text(self.label, *self.classes or ())
         if not 1 <= self.max_classes <= limits.CLASSES:
             raise UsageError(
                 f"max classes must be from 1 to {limits.CLASSES:,}, not {self.max_classes}"
             )
+
+    def counts_like(self, other: ReadOptions) -> bool:
+        """Whether the two read the same labels and fields from a log, whatever their classes."""
+        return str(self) == str(other)
+
+    def __str__(self) -> str:
+        envelope = f" --envelope {self.envelope}" * (self.envelope != "none")
+        return f"--label {self.label} --format {self.format}{envelope}"
 
 
 @dataclass(frozen=True)
@@ -121,6 +134,7 @@ class Overrides:
     format: str | None = None
     classes: tuple[str, ...] | None = None
     max_classes: int | None = None
+    envelope: str | None = None
 
     def schema(self, stored: Schema | None = None) -> Schema:
         stored = stored or Schema()
@@ -134,6 +148,7 @@ class Overrides:
             self.format or stored.format,
             tuple(sorted(set(self.classes))) if self.classes else stored.classes,
             stored.max_classes if self.max_classes is None else self.max_classes,
+            self.envelope or stored.envelope,
         )
 
     def apply(self, stored: tuple[Schema, ReadOptions] | None) -> tuple[Schema, ReadOptions]:
