@@ -67,6 +67,11 @@ cluster = _group(
         type=click.Choice(settings.FORMATS),
         help="Of records on topics.  [default: json]",
     ),
+    option(
+        "--envelope",
+        type=click.Choice(settings.ENVELOPES),
+        help="Read the payload of Kafka Connect's {schema, payload}.  [default: none]",
+    ),
 )
 fields = _group(
     _field("text", "Words or sentences; the default is one field, text."),
@@ -164,7 +169,7 @@ class ParsedOptions:
     def overrides(self) -> settings.Overrides:
         get = self.options.get
         fields = (settings.Field(name, kind) for kind in settings.KINDS for name in get(kind, ()))
-        plain = self.pick("hash_bits", "label", "format", "max_classes")
+        plain = self.pick("hash_bits", "label", "format", "max_classes", "envelope")
         return settings.Overrides(tuple(fields), classes=_split(get("classes")), **plain)
 
     @property

@@ -74,7 +74,9 @@ class MetricsAccumulator:
                 label, guess = divmod(pair, len(answers))
                 self._pairs[examples.names[label], answers[guess]] += int(count)
             right = wanted[labels[rows]] == guesses[rows]
-            for total, each in zip(self._bins, (1, stated[rows], right), strict=True):
+            for total, each in zip(
+                self._bins, np.broadcast_arrays(1, stated[rows], right), strict=True
+            ):
                 total += np.bincount(bins[rows], weights * answered[rows] * each, BINS)
 
     def metrics(self) -> Metrics:

@@ -100,9 +100,9 @@ def _needs_recount(stored: Snapshot, new: ReadOptions) -> bool:
     old = stored.options
     if not stored.offsets.partitions:
         return False
-    if (old.label, old.format) != (new.label, new.format):
+    if not old.counts_like(new):
         raise UsageError(
-            f"the snapshot was learned with --label {old.label} --format {old.format}: leave "
+            f"the snapshot was learned with {old}: leave "
             "those options out, or rebuild it with replay --force"
         )
     excludes_none = old.classes is None and set(stored.statistics.classes) <= set(new.classes or ())

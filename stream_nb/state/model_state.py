@@ -122,7 +122,7 @@ class ModelState:
             options = replace(other.options, max_classes=self.options.max_classes)
             if self.offsets.partitions and options != self.options:
                 raise MergeError(
-                    "cannot merge counts of a topic that differ in --label, --format or --classes"
+                    "cannot merge counts of a topic that differ in --classes or in how it is read"
                 )
         allowed, labels = self.options.classes, other.statistics.classes
         if allowed and (others := set(labels).difference(allowed)):
