@@ -8,12 +8,16 @@ from operator import itemgetter
 
 from stream_nb.errors import InputError
 from stream_nb.sources.options import SourceOptions, listed
+from stream_nb.sources.rows import Rows, chunked, encode_columns, with_label
 from stream_nb.sources.text import RowBatch
 
 type TextColumns = dict[str, list[str]]
 type ColumnBatch = tuple[TextColumns, Sequence[int]]  # with each record's line number
 
 IGNORED = "(ignored)"  # the name of a column that the user did not name
+
+# Full-width forms and the minus sign, as ASCII. NFKC would also make 102 of 10².
+_TO_ASCII = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("−"): ord("-")}
 
 # These patterns search a batch's number cells at once, with a NUL on each side of each cell.
 _OTHER = {".": ",", ",": "."}
@@ -32,7 +36,7 @@ def split_columns(
 
     `fix` ends the message about a row that does not fit the columns.
     """
-    positions = options.positions(names, prefix.removesuffix(", line "))
+    positions = options.positions(names, prefix.rpartition(", ")[0])
     needed = [positions[name] for name in options.required]
     named = [position for position, name in enumerate(names) if name.strip()]
     # One cell is too little to tell a repeat of the header from a record.
@@ -67,6 +71,13 @@ def split_columns(
             yield columns, numbers
 
 
+def encode_batch(
+    batch: ColumnBatch, options: SourceOptions, label: str | None, prefix: str, done: float | None
+) -> Iterator[Rows]:
+    columns, numbers = batch
+    return chunked(Rows(encode_columns(with_label(columns, options, label)), prefix, numbers, done))
+
+
 class _DecimalMark:
     """Rewrites one file's numbers with a decimal point and no thousands separators.
 
@@ -82,7 +93,8 @@ class _DecimalMark:
 
     def normalise(self, columns: TextColumns, numbers: Sequence[int]) -> TextColumns:
         """The number columns that needed a change."""
-        text = "\0".join(["", *("\0".join(columns[name]) for name in self._names), ""])
+        written = "\0".join(["", *("\0".join(columns[name]) for name in self._names), ""])
+        text = written if written.isascii() else written.translate(_TO_ASCII)
         for mark, other in _OTHER.items():
             possible = mark in text or re.search(rf"[{other}]\d{{3}}[{other}]", text)
             only_this = rf"\0(?={_NUMBER[mark]})(?!{_NUMBER[other]})"
@@ -110,7 +122,7 @@ class _DecimalMark:
                 plain = re.sub(rf"\0{_GROUPED[mark]}", partial(_ungrouped, mark), plain)
         if "," in self._marks:
             plain = plain.replace(",", ".")
-        if plain == text:
+        if plain == written:
             return {}
         cells = batched(plain[1:-1].split("\0"), len(numbers), strict=True)
         return dict(zip(self._names, map(list, cells), strict=True))

@@ -1,4 +1,4 @@
-"""Images: PNG and JPEG files, folders of them, and HDF5 files with one data set a class."""
+"""PNG and JPEG files, and HDF5 files in which each data set holds the images of one class."""
 
 import io
 import math
@@ -7,33 +7,39 @@ from pathlib import Path
 from typing import Any
 
 from stream_nb import limits
-from stream_nb.errors import InputError, UsageError, require
-from stream_nb.sources.options import SourceOptions, file_format, path_text
+from stream_nb.errors import InputError, require
+from stream_nb.sources.options import SourceOptions, file_format
 from stream_nb.sources.rows import Rows, gathered
-from stream_nb.sources.text import too_large
+from stream_nb.sources.streams import too_large
 
 _SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
 _SLICE_BYTES = 4 << 20  # of an HDF5 data set, read at once
 _CACHE_BYTES = 64 << 20  # so that a compressed chunk that spans many slices is unpacked once
 
 
-def read_files(source: str, options: SourceOptions) -> Iterator[Rows]:
-    """The files' bytes go on as they are, which JSON holds as base64."""
-    # Counting first also refuses an image of another format before any record is used.
-    if not (total := sum(map(_is_image, _walk(Path(source))))):
-        raise InputError(
-            f"{source} holds no PNG or JPEG images; to read other files in it, name them"
-        )
-    images = (
-        (path_text(str(path)), _read_whole(path), options.path_label(str(path), "folder"))
-        for path in filter(_is_image, _walk(Path(source)))
-    )
-    return gathered(images, _image_field(source, options), options, "", total)
+def is_image(path: Path) -> bool:
+    if file_format(path) == "image":
+        return True
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(8).startswith(_SIGNATURES):
+                return True
+    if file_format(path) == "other image":
+        raise InputError(f"{path}: only PNG and JPEG images are read; convert it or move it away")
+    return False
+
+
+def read_image(path: Path) -> bytes:
+    if not (size := path.stat().st_size):
+        raise InputError(f"{path}: the file is empty")
+    if size > limits.RECORD_BYTES:
+        raise too_large(str(path))
+    return path.read_bytes()
 
 
 def read_hdf5(source: str, options: SourceOptions) -> Iterator[Rows]:
     h5py = require("h5py", "hdf5")
-    field, label = _image_field(source, options), options.path_label(source)
+    field, label = options.only_field(["image"], source, "images"), options.path_label(source)
     with h5py.File(source, "r", rdcc_nbytes=_CACHE_BYTES) as file:
         names: list[str] = []
         file.visit_links(names.append)
@@ -52,45 +58,6 @@ def read_hdf5(source: str, options: SourceOptions) -> Iterator[Rows]:
             for index, png in enumerate(_pngs(file[name], f"{source}, data set {name!r}"))
         )
         yield from gathered(images, field, options, f"{source}, ", sum(sizes.values()))
-
-
-def _image_field(source: str, options: SourceOptions) -> str:
-    if len(names := options.schema.named("image")) != 1:
-        raise UsageError(
-            f"{source} is read as images, which need one --image field, "
-            f"but the model has {options.schema}"
-        )
-    return names[0]
-
-
-def _walk(path: Path, parents: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Files that are not hidden, in name order. Links are followed, except back to a parent."""
-    if not path.is_dir():
-        yield path
-    elif (folder := path.resolve()) not in parents:
-        for name in sorted(entry.name for entry in path.iterdir()):
-            if not name.startswith("."):
-                yield from _walk(path / name, (*parents, folder))
-
-
-def _is_image(path: Path) -> bool:
-    if file_format(path) == "image":
-        return True
-    if path.is_file():
-        with path.open("rb") as file:
-            if file.read(8).startswith(_SIGNATURES):
-                return True
-    if file_format(path) == "other image":
-        raise InputError(f"{path}: only PNG and JPEG images are read; convert it or move it away")
-    return False
-
-
-def _read_whole(path: Path) -> bytes:
-    if not (size := path.stat().st_size):
-        raise InputError(f"{path}: the file is empty")
-    if size > limits.RECORD_BYTES:
-        raise too_large(str(path))
-    return path.read_bytes()
 
 
 def _check_shape(dataset: Any, where: str) -> None:

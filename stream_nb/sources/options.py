@@ -2,15 +2,15 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from stream_nb.errors import InputError, UsageError
 from stream_nb.settings import WAS, WEIGHT, Schema
+from stream_nb.sources.streams import DEFAULT_ENCODING, unpacked_path
 
-STDIN = "-"
 _EXTENSIONS = {
     "lines": ".txt .text",
     "json": ".jsonl .ndjson .jsonlines .json",
@@ -20,8 +20,9 @@ _EXTENSIONS = {
     "image": ".png .jpg .jpeg .jpe .jfif",
     "other image": ".apng .avif .bmp .dds .dib .gif .heic .heif .ico .j2k .jp2 .jxl .pbm .pcx "
     ".pgm .pnm .ppm .psd .qoi .tga .tif .tiff .webp",
-    "spreadsheet": ".xlsx .xls .ods .parquet",
-    "compressed": ".gz .bz2 .xz .zst .zip",
+    "spreadsheet": ".xlsx .xlsm .xlsb .xls .ods",
+    "parquet": ".parquet .parq .pq",
+    "archive": ".tar .tgz .7z .rar .gz .bz2 .xz .zst .zip",
     "sqlite": ".db .sqlite .sqlite3",
 }
 _FORMATS = {suffix: name for name, suffixes in _EXTENSIONS.items() for suffix in suffixes.split()}
@@ -35,7 +36,7 @@ class SourceOptions:
     keep: tuple[str, ...] = ()
     columns: tuple[str, ...] | None = None
     label_from: str | None = None
-    encoding: str = "utf-8-sig"
+    encoding: str = DEFAULT_ENCODING
     query: str | None = None
 
     def __post_init__(self) -> None:
@@ -63,6 +64,7 @@ class SourceOptions:
         return tuple(name for name in names if name not in taken)
 
     def missing_from(self, header: Sequence[str]) -> list[str]:
+        """The required columns that a header lacks."""
         names = set(map(fold, header))
         return [name for name in self.required if fold(name) not in names]
 
@@ -72,9 +74,17 @@ class SourceOptions:
             raise UsageError(f"--columns names {listed(self.columns)} but not {listed(missing)}")
         return self.columns or ()
 
-    def positions(self, header: Sequence[str], where: str) -> dict[str, int]:
-        """The position of each column to read. An exact name wins over a folded one."""
-        if missing := self.missing_from(header):
+    def positions(
+        self, header: Sequence[str], where: str, roots: Mapping[str, str] | None = None
+    ) -> dict[str, int]:
+        """The position of each column to read. An exact name wins over a folded one.
+
+        `roots` gives, for a name that is a path, the column that holds it.
+        """
+        roots = roots or {}
+        required = [roots.get(name, name) for name in self.required]
+        optional = [roots.get(name, name) for name in self.optional]
+        if missing := [name for name in self.missing_from(header) if roots.get(name, name) == name]:
             if any("," in name for name in missing):
                 fix = "a field option takes one name, so repeat it, as in --category a --category b"
             elif not self.labeled and len(missing) < len(self.required):
@@ -85,17 +95,27 @@ class SourceOptions:
         exact, folded = dict[str, list[int]](), dict[str, list[int]]()
         for position, name in enumerate(header):
             exact.setdefault(name.strip(), []).append(position)
-            if name.strip() not in self.required:
+            if name.strip() not in required:
                 folded.setdefault(fold(name), []).append(position)
         positions = {}
-        for name in (*self.required, *self.optional):
+        for name in (*required, *optional):
             if matches := exact.get(name) or folded.get(fold(name), []):
                 positions[name] = matches[0]
-            if name in self.required and len(matches) != 1:
+            if name in required and len(matches) != 1:
                 raise InputError(f"{where}: {len(matches)} columns are named {name!r}; rename one")
         return positions
 
-    def path_label(self, path: str, default: str | None = None) -> str | None:
+    def only_field(self, kinds: Sequence[str], source: str, held: str) -> str:
+        """The one field that a source of images or documents, say, can fill."""
+        names = [name for name, kind in self.schema.fields if kind in kinds]
+        if len(names) != 1:
+            raise UsageError(
+                f"{source} is read as {held}, which need one --{kinds[0]} field, "
+                f"but the model has {self.schema}"
+            )
+        return names[0]
+
+    def path_label(self, path: str | Path, default: str | None = None) -> str | None:
         """The label that a path gives to its records, if it gives one.
 
         >>> options = SourceOptions(Schema(), label_from="file")
@@ -108,7 +128,8 @@ class SourceOptions:
         file = Path(os.path.abspath(path))  # noqa: PTH100 (a link goes by its own name)
         if part == "folder":
             return path_text(file.parent.name)
-        return path_text(file.stem if file_format(path) else file.name)
+        file = unpacked_path(file)
+        return path_text(file.stem if file_format(file) else file.name)
 
 
 def file_format(path: str | Path) -> str | None:

@@ -1,18 +1,15 @@
 """What every source yields: chunks of JSON Lines that know where each record came from."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import compress
 from typing import Any
 
 import msgspec
 
 from stream_nb import limits
-from stream_nb.errors import InputError
 from stream_nb.sources.options import SourceOptions
-from stream_nb.sources.text import TextFile, too_large
+from stream_nb.sources.streams import too_large
 
 CHUNK_BYTES = 512 << 10
 
@@ -20,7 +17,6 @@ type Item = tuple[str, object, str | None]  # an id, a value and a label
 
 # A database may return types that JSON lacks, such as network addresses; those become text.
 encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode_lines
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 @dataclass(frozen=True)
@@ -36,38 +32,6 @@ class Rows:
     def where(self, index: int) -> str:
         """Where a user can find this record, such as `words.csv, line 12`."""
         return f"{self.prefix}{self.places[index]}"
-
-
-def starts_with_object(file: TextFile) -> bool:
-    """Whether the first line is meant as a JSON object, and not as `text TAB label`."""
-    line = file.lines[0].strip()
-    return bool(re.match(r'\{\s*["}]', line)) and (line.endswith("}") or "\t" not in line)
-
-
-def read_json_lines(file: TextFile, options: SourceOptions) -> Iterator[Rows]:
-    """Pass the lines on unparsed."""
-    if (opening := file.lines[0].strip()).startswith("[") or opening == "{":
-        raise InputError(
-            f"{file.prefix}{file.line_number}: this is a JSON array or indented JSON, but JSON "
-            "Lines has one whole object on each line; `jq -c` converts it"
-        )
-    label = options.path_label(file.path)
-    for batch, numbers in file:
-        lines = list(map(str.strip, batch))
-        places = numbers if all(lines) else list(compress(numbers, lines))
-        if label is not None:
-            lines = [line and _with_label(line, options.label, label) for line in lines]
-        jsonl = "\n".join([*filter(None, lines), ""]).encode()
-        yield from chunked(Rows(jsonl, file.prefix, places, file.done))
-
-
-def _with_label(line: str, field: str, label: str) -> str:
-    try:
-        return msgspec.json.encode({**_members(line), field: label}).decode()
-    except msgspec.DecodeError, RecursionError:
-        # The record decoder reads more than strict JSON, such as NaN, and takes the last label.
-        member = msgspec.json.encode({field: label}).decode()[1:]
-        return f"{line[:-1]},{member}" if line.endswith("}") else line
 
 
 def chunked(rows: Rows) -> Iterator[Rows]:
@@ -96,6 +60,15 @@ def gathered(
         jsonl += line
         places.append(place)
     yield from chunked(Rows(bytes(jsonl), prefix, places, 1.0))
+
+
+def with_label(
+    columns: Mapping[str, Sequence[Any]], options: SourceOptions, label: str | None
+) -> Mapping[str, Sequence[Any]]:
+    """The columns, and the label that the path gives to every record, if it gives one."""
+    if label is None:
+        return columns
+    return {**columns, options.label: [label] * len(next(iter(columns.values())))}
 
 
 def encode_columns(columns: Mapping[str, Sequence[Any]]) -> bytes:

@@ -1,15 +1,14 @@
 """The rows of a query, through SQLAlchemy. No message here holds a password."""
 
-import math
 import re
-from collections.abc import Iterator, Sequence
-from decimal import Decimal
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from stream_nb.errors import InputError, StreamNBError, UsageError, require
-from stream_nb.sources.options import SourceOptions, listed
-from stream_nb.sources.rows import CHUNK_BYTES, Rows, chunked, encode_columns
+from stream_nb.sources.options import SourceOptions
+from stream_nb.sources.rows import CHUNK_BYTES, Rows, chunked
+from stream_nb.sources.typed import TypedColumns
 
 _SCHEME = re.compile(r"[\w+:]{2,}(?=://)")
 _SECRET = re.compile(r"pass|pwd|secret|token|odbc_connect", re.IGNORECASE)
@@ -87,56 +86,14 @@ def _execute(connection: Any, query: str) -> Any:
 
 def _fetch(result: Any, options: SourceOptions) -> Iterator[Rows]:
     with result:
-        names = list(result.keys())
-        if options.columns:
-            if len(options.columns) > len(names):
-                raise UsageError(f"--columns names more than the query's {listed(names)}")
-            names = list(options.given_columns())
-        positions = options.positions(names, "the query's result")
+        columns = TypedColumns(list(result.keys()), options, "the query's result", _PREFIX)
         first, size = 1, 16
         while batch := result.fetchmany(size):
-            values = list(zip(*batch, strict=True))
-            columns = {
-                name: _cleaned(values[position], name, options, first)
-                for name, position in positions.items()
-            }
-            jsonl = encode_columns(columns)
+            jsonl = columns.encode(dict(enumerate(zip(*batch, strict=True))), first)
             yield from chunked(Rows(jsonl, _PREFIX, range(first, first + len(batch))))
             first += len(batch)
             # Rows may be words or whole images, so each fetch is sized by the last.
             size = max(1, min(_MAX_FETCH_ROWS, 4 * size, len(batch) * CHUNK_BYTES // len(jsonl)))
-
-
-def _cleaned(values: Sequence[Any], name: str, options: SourceOptions, first: int) -> Sequence[Any]:
-    types = set(map(type, values))
-    if types == {str}:
-        return list(map(str.strip, values))
-    kind = dict(options.schema.fields).get(name, "label" if name == options.label else "kept")
-    if kind != "text" and types <= {int, bool, type(None)}:
-        return values
-    cleaned = list[object]()
-    try:
-        for value in values:
-            cleaned.append(_value(value, kind, options.encoding))
-    except UnicodeError:
-        raise InputError(
-            f"{_PREFIX}{first + len(cleaned)}: the bytes in {name!r} are not text; "
-            "name their encoding with --encoding"
-        ) from None
-    return cleaned
-
-
-def _value(value: object, kind: str, encoding: str) -> object:
-    if isinstance(value, bytes | memoryview) and kind not in ("image", "kept"):
-        value = bytes(value).decode(encoding)
-    if isinstance(value, str):
-        return value.strip()
-    if isinstance(value, float | Decimal) and not math.isfinite(value):
-        # JSON has neither. NaN is a missing value; an infinity goes on, to be refused by name.
-        return None if math.isnan(value) else str(value)
-    if kind == "text" and isinstance(value, int | float | Decimal):
-        return str(value)
-    return value
 
 
 def _scrubbed(error: BaseException, url: Any) -> str:

@@ -1,203 +1,139 @@
-"""CSV, TSV and plain lines: how each is split into cells, and which row is its header."""
+"""Tables: CSV, TSV, and the sheets of Excel and OpenDocument workbooks."""
 
+import datetime
 import logging
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+import zipfile
+from collections.abc import Iterator
+from itertools import batched, count, islice
+from pathlib import Path
+from typing import Any
 
-from stream_nb.errors import InputError
-from stream_nb.sources.columns import IGNORED, ColumnBatch, split_columns
-from stream_nb.sources.options import SourceOptions, fold, listed
-from stream_nb.sources.rows import Rows, chunked, encode_columns
-from stream_nb.sources.text import HEAD_LINES, QUOTED, TextFile, csv_reader
+from stream_nb.errors import InputError, require
+from stream_nb.sources.columns import encode_batch, split_columns
+from stream_nb.sources.headers import best_row, table_header
+from stream_nb.sources.options import SourceOptions, listed
+from stream_nb.sources.rows import Rows
+from stream_nb.sources.streams import TextStream, check_expansion, decompression_errors
+from stream_nb.sources.text import HEAD_LINES, Head, LineReader
 
 log = logging.getLogger(__name__)
 
 _DECLARED_DELIMITER = re.compile(r'"?sep=([^"\w])"?[,;\s]*', re.IGNORECASE)  # Excel's first line
-_is_number = re.compile(r"\s*[-+]?[\d.,]+\s*").fullmatch
-_COMMON_LABEL_NAMES = {"label", "labels", "class", "type", "category", "target", "tag", "sentiment"}
-_COMMON_TEXT_NAMES = {"text", "word", "words", "sentence", "message", "review", "content"}
-
-type Head = dict[int, list[str]]  # a file's first rows, each under the count of lines to its end
+_SHEET_BATCH_ROWS = 2000
+# A sheet is loaded whole. Excel's 1,048,576 rows take about this much XML with 40 columns.
+MAX_WORKBOOK_BYTES = 2 << 30
 
 
-def read_table(file: TextFile, options: SourceOptions, usual_delimiter: str) -> Iterator[Rows]:
-    delimiters = usual_delimiter + ",\t;|"
-    if declared := _DECLARED_DELIMITER.fullmatch(file.lines[0]):
+def read_csv(stream: TextStream, options: SourceOptions, usual_delimiter: str) -> Iterator[Rows]:
+    file, delimiters = LineReader(stream), usual_delimiter + ",\t;|"
+    if file.lines and (declared := _DECLARED_DELIMITER.fullmatch(file.lines[0])):
         delimiters = declared[1]
         file.take(1)
-    heads = {delimiter: _csv_head(file, delimiter) for delimiter in delimiters}
-    if given := options.given_columns():
-        fits = {one: sum(len(row) >= len(given) for row in heads[one].values()) for one in heads}
-        delimiter = max(fits, key=fits.__getitem__)
-        names = _take_optional_header(file, heads[delimiter], given, options) or given
-        if len(names) > 1:  # with one name, a second cell may be the rest of the text
-            names = _widened(names, _csv_head(file, delimiter).values())
-    elif file.lines:
-        ranks = {
-            # Where no row has every name, the likeliest header goes into the error's message.
-            (one, end): (len(missing), bool(missing) and sum(map(bool, row)) < 2, end, -len(row))
-            for one in heads
-            for end, row in heads[one].items()
-            for missing in [options.missing_from(row)]
-        }
-        delimiter, end = min(ranks, key=ranks.__getitem__)
-        names = _take_header(file, heads[delimiter], end, options)
-    else:
-        return iter(())
+    if not file.lines:
+        return
+    heads = {delimiter: file.csv_head(delimiter) for delimiter in delimiters}
+    delimiter = min(heads, key=lambda delimiter: _misfit(heads[delimiter], options))
+    names, end = table_header(heads[delimiter], options, file.prefix)
+    file.skip_through(end)
     fix = f"give each column a value, and put quotes round any that holds {delimiter!r}"
-    rows = file.csv_rows(delimiter, len(names))
-    return _encode(split_columns(rows, names, options, file.prefix, fix), file, options)
+    rows, label = file.csv_rows(delimiter, len(names)), options.path_label(stream.path)
+    for batch in split_columns(rows, names, options, file.prefix, fix):
+        yield from encode_batch(batch, options, label, file.prefix, stream.done)
 
 
-def read_plain_lines(file: TextFile, options: SourceOptions) -> Iterator[Rows]:
-    """Values between tabs. Quotes are text, unless every value has them."""
-    lines = file.lines[:HEAD_LINES]
-    quoted = all(re.fullmatch(f"{QUOTED}(?:\t{QUOTED})+", line) for line in lines if line)
-    head = _csv_head(file, "\t") if quoted else dict(enumerate(_split(lines, options), 1))
-    header = _take_optional_header(file, head, _line_names(options), options)
-    names, first_rows = header or _line_names(options), _split(file.lines[:HEAD_LINES], options)
-    last_cells = ["".join(row[len(names) :]) for row in first_rows if "".join(row).strip()]
-    if options.columns:
-        names = _widened(names, first_rows)
-    elif options.labeled and options.label_from and _mostly_numbers(last_cells):
-        log.warning("%s: ignoring its last column of numbers; --columns can name it", file.name)
-        names = (*names, IGNORED)
-    unquoted = ((_split(lines, options), numbers) for lines, numbers in file)
-    rows = file.csv_rows("\t", len(names)) if quoted else unquoted
-    fix = "put one tab between values, or name the columns with --columns"
-    if options.labeled and not options.label_from:
-        fix += "; --label-from file takes the label from the file's name"
-    batches = split_columns(rows, names, options, file.prefix, fix)
-    if options.labeled and not (options.label_from or options.columns or header):
-        batches = _refuse_counts(batches, options.label, file.name)
-    return _encode(batches, file, options)
-
-
-def parse_line(line: str, options: SourceOptions) -> dict[str, object]:
-    """The record of one bare line, as typed at a prompt. A blank line has no fields.
-
-    >>> from stream_nb.settings import Schema
-    >>> parse_line("sunny  3,5", SourceOptions(Schema.of(category="sky", number="wind"), "", False))
-    {'sky': 'sunny', 'wind': '3.5'}
-    """
-    # Between spaces, one value too many is more likely a slip than a label.
-    names = _line_names(options) if options.columns or "\t" in line else options.required
-    fix = "type one value for each, with spaces or tabs between"
-    batches = split_columns([(_split([line], options), [1])], names, options, "", fix)
-    return {name: cells[0] for columns, _ in batches for name, cells in columns.items()}
-
-
-def _encode(
-    batches: Iterable[ColumnBatch], file: TextFile, options: SourceOptions
-) -> Iterator[Rows]:
-    label = options.path_label(file.path)
-    for columns, numbers in batches:
-        if label is not None:
-            columns[options.label] = [label] * len(numbers)
-        yield from chunked(Rows(encode_columns(columns), file.prefix, numbers, file.done))
-
-
-def _csv_head(file: TextFile, delimiter: str) -> Head:
-    reader = csv_reader(file.lines[:HEAD_LINES], delimiter, strict=False)
-    return {reader.line_num: row for row in reader}  # noqa: B035 (it changes with each row)
-
-
-def _take_header(file: TextFile, head: Head, end: int, options: SourceOptions) -> Sequence[str]:
-    """Skip the header and the titles above it, unless they could as well be records."""
-    header, where = head[end], f"{file.prefix}{file.line_number + end - 1}"
-    known = len({*options.positions(header, where), *{options.label} & {*map(fold, header)}})
-    if above := [row for stop, row in head.items() if stop < end and "".join(row).strip()]:
-        if known == 1 and max(map(_filled, above)) >= _filled(header):
-            raise InputError(
-                f"{where}: {listed(header)} could be a header or a record; if it is the header, "
-                "delete the rows above it, and if there is none, name the columns with --columns"
-            )
-        log.warning("%s: skipped the %d row(s) above this header", where, len(above))
-    file.take(end)
-    return header
-
-
-def _take_optional_header(
-    file: TextFile, head: Head, names: Sequence[str], options: SourceOptions
-) -> Sequence[str] | None:
-    """Skip the header of a file whose columns have `names` already. Returns the names to use."""
-    known = {*map(fold, (*names, options.label, *options.optional))}
-    known |= _COMMON_LABEL_NAMES | _COMMON_TEXT_NAMES
-    # A lone word is a record, even the word "text", unless --columns gave that very name.
-    end = next((end for end, row in head.items() if _filled(row) > 1), 1)
-    if options.columns and not options.missing_from(head.get(1, [])):
-        end = 1
-    row = head.get(end, [])
-    if _filled(row) < (1 if options.columns else 2):
-        return None
-    cells = list(map(fold, row))
-    all_known = known.issuperset(filter(None, cells))
-    if not options.missing_from(row) and (all_known or len(options.required) > 1):
-        return _take_header(file, head, end, options)
-    # A header in other words, such as `word,type`: its last cell or label does not recur below.
-    last = max(at for at, cell in enumerate(cells) if cell)
-    at = names.index(options.label) if options.label in names[:last] else last
-    labels = [fold(other[at]) for stop, other in head.items() if stop > end and len(other) > at]
-    labels = list(filter(None, labels))
-    if _filled(row) < 2 or not labels or cells[at] in labels or _is_number(row[at]):
-        return None
-    some_known = (
-        cells[at] in known
-        or any(cell and cell == fold(name) for cell, name in zip(cells, names, strict=False))
-        or (known.intersection(filter(None, cells)) and all(map(_is_number, labels)))
+def read_workbook(source: str, options: SourceOptions) -> Iterator[Rows]:
+    """A sheet's cells are turned into the text that CSV would hold, and read by the same rules."""
+    if (sheet := _choose_sheet(source, _load_sheets(source), options)) is None:
+        return
+    prefix = f"{source}, sheet {sheet.name!r}, row "
+    names, end = table_header(_sheet_head(sheet), options, prefix)
+    batches = batched(islice(_sheet_rows(sheet), end, None), _SHEET_BATCH_ROWS, strict=False)
+    rows = (
+        (list(batch), range(first, first + len(batch)))
+        for first, batch in zip(count(end + 1, _SHEET_BATCH_ROWS), batches, strict=False)
     )
-    if not (some_known if options.columns else all_known):
-        return None
-    log.warning("%s: skipped the header %s", file.name, listed(row))
-    file.take(end)
-    return names
+    label, fix = options.path_label(source), "name each column with --columns"
+    for columns, numbers in split_columns(rows, names, options, prefix, fix):
+        done = numbers[-1] / (sheet.end[0] + 1)
+        yield from encode_batch((columns, numbers), options, label, prefix, done)
 
 
-def _filled(row: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+def _misfit(head: Head, options: SourceOptions) -> tuple[int, ...]:
+    """How badly a delimiter fits, given the rows that it makes."""
+    if options.columns:
+        return (-sum(len(row) >= len(options.columns) for row in head.values()),)
+    rank = best_row(head, options)
+    return (*rank, -len(head[rank[-1]]))
 
 
-def _widened(names: Sequence[str], first_rows: Iterable[list[str]]) -> Sequence[str]:
-    """--columns need not name the last columns, if all of the first rows have them."""
-    width = min((len(row) for row in first_rows if _filled(row)), default=0)
-    return (*names, *[IGNORED] * (width - len(names)))
+def _load_sheets(source: str) -> list[Any]:
+    """The visible sheets that are not empty."""
+    calamine = require("python_calamine", "excel")
+    if zipfile.is_zipfile(source):
+        _check_size(source)
+    try:
+        with calamine.CalamineWorkbook.from_path(source) as workbook:
+            sheets = [
+                workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
+                for sheet in workbook.sheets_metadata
+                if sheet.typ == calamine.SheetTypeEnum.WorkSheet
+                and sheet.visible == calamine.SheetVisibleEnum.Visible
+            ]
+    except calamine.CalamineError as error:
+        raise InputError(f"cannot read {source} as a workbook: {error}") from None
+    return [sheet for sheet in sheets if sheet.height]
 
 
-def _line_names(options: SourceOptions) -> Sequence[str]:
-    # An unlabeled line may still end in a label.
-    return options.given_columns() or (*options.required, *[IGNORED] * (not options.labeled))
+def _check_size(source: str) -> None:
+    with decompression_errors(source), zipfile.ZipFile(source) as archive:
+        size = sum(member.file_size for member in archive.infolist())
+        check_expansion(source, Path(source).stat().st_size, size)
+        if size > MAX_WORKBOOK_BYTES:
+            raise InputError(
+                f"{source} expands past the limit of {MAX_WORKBOOK_BYTES >> 30} GiB; save it as CSV"
+            )
+        if damaged := archive.testzip():  # or larger than it claims
+            raise InputError(f"cannot read {source}: its part {damaged!r} is damaged")
 
 
-def _split(lines: list[str], options: SourceOptions) -> list[list[str]]:
-    """Split at tabs. With category or number fields, a line that has none splits at spaces."""
-    named, names = options.schema.named, options.columns or options.required
-    if len(names) == 1 or not (named("category") or named("number")):
-        return [line.split("\t") for line in lines]
-    rows = [line.split("\t" if "\t" in line else None) for line in lines]
-    if len(prose := named("text") + named("tokens")) == 1 and prose[0] in names:
-        start = names.index(prose[0])  # the only text field takes the words left over
-        for line, row in zip(lines, rows, strict=True):
-            if "\t" not in line and (end := start + len(row) - len(names) + 1) > start + 1:
-                row[start:end] = [" ".join(row[start:end])]
-    return rows
+def _choose_sheet(source: str, sheets: list[Any], options: SourceOptions) -> Any:
+    """The one sheet with the wanted columns, or else the nearest, whose error names its own."""
+    if len(sheets) < 2:
+        return next(iter(sheets), None)
+    missing = [0 if options.columns else best_row(_sheet_head(one), options)[0] for one in sheets]
+    if missing.count(0) > 1:
+        names = [sheet.name for sheet, lacks in zip(sheets, missing, strict=True) if not lacks]
+        raise InputError(
+            f"{source}: each of the sheets {listed(names)} could hold the records; "
+            "hide all but one, or save them as separate files"
+        )
+    chosen = sheets.pop(missing.index(min(missing)))
+    if 0 in missing:
+        others = listed(sheet.name for sheet in sheets)
+        log.warning("%s: skipped the sheets that lack the wanted columns: %s", source, others)
+    return chosen
 
 
-def _mostly_numbers(cells: Collection[str]) -> bool:
-    """Published counts have typos, such as `125472s`, so nine in ten is enough."""
-    return bool(cells) and sum(map(bool, map(_is_number, cells))) >= 0.9 * len(cells)
+def _sheet_head(sheet: Any) -> Head:
+    top = sheet.start[0]
+    return dict(islice(enumerate(_sheet_rows(sheet), 1), top, top + HEAD_LINES))
 
 
-def _refuse_counts(batches: Iterable[ColumnBatch], name: str, source: str) -> Iterator[ColumnBatch]:
-    """A `word TAB frequency` list would make a class of every frequency."""
-    labels, lines = set[str](), 0
-    for columns, numbers in batches:
-        if len(labels) <= 100:
-            labels.update(columns[name])
-            lines += len(numbers)
-            if len(labels) > min(100, max(20, 0.8 * lines)) and _mostly_numbers(labels):
-                raise InputError(
-                    f"{source}: its first {lines:,} lines end in {len(labels):,} different "
-                    "numbers, which look like counts and not labels; if so, use --columns "
-                    "text,count --label-from file, and if they are labels, --columns text,label"
-                )
-        yield columns, numbers
+def _sheet_rows(sheet: Any) -> Iterator[list[str]]:
+    return (list(map(_cell_text, row)) for row in sheet.iter_rows(preserve_errors=True))
+
+
+def _cell_text(cell: Any) -> str:
+    match cell:
+        case str():
+            return cell.replace("\r\n", "\n").replace("\0", "\ufffd")
+        case bool():
+            return "true" if cell else "false"
+        case int() | float():  # Excel has no integers, so 7 comes as 7.0
+            return str(cell).removesuffix(".0")
+        case datetime.date() | datetime.time():
+            return cell.isoformat()
+        case datetime.timedelta():
+            return str(cell)
+    return str(cell.value)  # an error, such as #DIV/0!

@@ -58,6 +58,7 @@ def test_images_need_an_image_field(saved):
 
 
 def test_image_sources_are_told_from_the_others(tmp_path):
+    (tmp_path / "a.png").write_bytes(encoded("PNG"))
     assert all(map(holds_images, [str(tmp_path), "a.H5", "a.jpeg"]))
     assert not any(map(holds_images, ["-", "a.csv", "a.pos", "sqlite:///a.h5"]))
 

@@ -106,3 +106,60 @@ def test_a_typed_line_fills_the_fields_in_order(schema, line, record):
 def test_too_few_or_many_typed_values_name_the_fields(line):
     with pytest.raises(InputError, match=r"^(1 value|3 values) for the columns 'sky', 'wind'"):
         parse_line(line, source_options(Schema.of(category=["sky", "wind"]), labeled=False))
+
+
+@pytest.mark.parametrize("options", [{}, {"encoding": "utf-16"}])
+def test_excels_unicode_text_has_csv_quoting(saved, options):
+    saved("w.txt", '"tea, green"\tfood\r\n"a ""b""\nc"\tIT\r\nrice\tfood\r\n'.encode("utf-16"))
+    assert [row["text"] for row in records("w.txt", **options)] == [
+        "tea, green",
+        'a "b"\nc',
+        "rice",
+    ]
+
+
+def test_utf16_with_quotes_that_excel_would_not_write_keeps_them(saved):
+    saved("w.txt", '"tea"\tfood\n12" disk\tIT\n'.encode("utf-16"))
+    assert [row["text"] for row in records("w.txt")] == ['"tea"', '12" disk']
+
+
+def test_utf16_lines_still_split_at_spaces(saved):
+    saved("w.txt", "sunny calm yes\n".encode("utf-16"))
+    schema = Schema.of(category=["sky", "wind"])
+    assert records("w.txt", schema) == [{"sky": "sunny", "wind": "calm", "label": "yes"}]
+
+
+@pytest.mark.parametrize(
+    "line", ["__label__food green tea", "__label__food\tgreen tea", "green tea __label__food"]
+)
+def test_fasttext_lines_are_read(saved, line):
+    saved("w.train", f'{line}\n\n__label__IT "disk')
+    assert records("w.train") == [TEA, DISK]
+    assert records("w.train", labeled=False) == [{"text": "green tea"}, {"text": '"disk'}]
+    assert records("w.train", label_from="file")[0] == {"text": "green tea", "label": "w.train"}
+
+
+@pytest.mark.parametrize(
+    ("line", "has"), [("tea", "none"), ("__label__a __label__b c", "'a', 'b'")]
+)
+def test_a_fasttext_line_needs_exactly_one_label(saved, line, has):
+    with pytest.raises(InputError, match=f"line 2: .*one __label__, and has {has}"):
+        records(saved("w.txt", f"__label__a tea\n{line}\n"))
+
+
+@pytest.mark.parametrize("options", [{}, {"labeled": False}, {"label_from": "file"}])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("ARFF", "% Weather\n\n@RELATION weather\n% sky\n@attribute sky {a,b}\n@data\na\n"),
+        ("libsvm", "+1 1:0.5 7:1e-3\n-1 qid:2 2:1 # note\n"),
+    ],
+)
+def test_arff_and_libsvm_are_refused_by_name(saved, name, content, options):
+    with pytest.raises(InputError, match=f"data is {name}"):
+        records(saved("data", content), **options)
+
+
+@pytest.mark.parametrize("line", ["5 10:30", "@relation hello", "[1] see above", "{ a }"])
+def test_a_text_that_resembles_another_format_is_a_text(saved, line):
+    assert records(saved("w.txt", line), labeled=False) == [{"text": line}]

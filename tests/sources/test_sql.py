@@ -143,3 +143,11 @@ def test_no_failure_shows_the_password(postgres, caplog, old, new):
         records(source, query="SELECT 1")
     said = "".join(traceback.format_exception(caught.value)) + caplog.text + shown(source)
     assert "s3cr3t" not in said and "horse" not in said
+
+
+def test_a_path_brings_the_json_column_that_it_starts_with():
+    query = """SELECT '{"subject":\n"tea"}' AS ticket, 'x' AS "a.b", 'y' AS a, 'food' AS label"""
+    schema = Schema.of(text=["ticket.subject", "a.b"])
+    assert records("sqlite://", schema, query=query) == [
+        {"ticket": {"subject": "tea"}, "a.b": "x", "label": "food"}
+    ]

@@ -8,7 +8,7 @@ import pytest
 
 from stream_nb.errors import InputError
 from stream_nb.settings import Schema
-from stream_nb.sources import text
+from stream_nb.sources import streams
 from tests.sources.helpers import places, records
 
 WORDS = [{"text": "tea, green", "label": "food"}, {"text": "disk", "label": "IT"}]
@@ -43,7 +43,7 @@ def test_columns_names_a_table_with_or_without_a_header(saved, above):
 
 @pytest.mark.parametrize("separator", ",;\t")
 def test_whatever_the_csv_module_writes_comes_back_with_its_line(saved, monkeypatch, separator):
-    monkeypatch.setattr(text, "READ_BYTES", 64)
+    monkeypatch.setattr(streams, "READ_BYTES", 64)
     rng = random.Random(1)
     texts = [
         "a" + "".join(rng.choices('b肉,;" \n\\', k=rng.randrange(9))) + "z" for _ in range(500)
@@ -100,6 +100,8 @@ def test_any_column_name_can_be_a_field(saved):
         (["1,234.5", "2,000", "1.234"], ["1234.5", "2000", "1.234"]),
         (["0,125", "1,125"], ["0.125", "1.125"]),
         (["1.234", "7"], ["1.234", "7"]),
+        (["1 234", "1'234.5"], ["1234", "1234.5"]),
+        (["１２３", "－１．５", "−2", "１，２３４", "10²"], ["123", "-1.5", "-2", "1234", "10²"]),
     ],
 )
 def test_a_file_shows_its_own_decimal_mark(saved, written, meant):
@@ -112,7 +114,7 @@ def test_a_file_shows_its_own_decimal_mark(saved, written, meant):
     "written", [("1.234", "2,5"), ("1.234", "1,234"), ("1,234", "2,5", "2.5")], ids=" ".join
 )
 def test_numbers_that_disagree_are_refused_in_any_order(saved, monkeypatch, written, gap):
-    monkeypatch.setattr(text, "READ_BYTES", 64)
+    monkeypatch.setattr(streams, "READ_BYTES", 64)
     for order in permutations(written):
         saved("n.csv", "price;label\n" + ("7;a\n" * gap).join(f"{cell};a\n" for cell in order))
         with pytest.raises(InputError, match=r"line \d+: '1.234' in 'price' could hold"):
@@ -120,7 +122,7 @@ def test_numbers_that_disagree_are_refused_in_any_order(saved, monkeypatch, writ
 
 
 def test_no_order_of_rows_changes_a_number(saved, monkeypatch):
-    monkeypatch.setattr(text, "READ_BYTES", 16)
+    monkeypatch.setattr(streams, "READ_BYTES", 16)
     rng = random.Random(2)
     spellings = ["1.234", "1,234", "2,5", "2.5", "1.234,5", "1,234.5", "1.234.567", "7"]
     files_read = 0

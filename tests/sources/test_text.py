@@ -9,7 +9,7 @@ import pytest
 from stream_nb import limits
 from stream_nb.errors import InputError, UsageError
 from stream_nb.settings import Schema
-from stream_nb.sources import read, rows, text
+from stream_nb.sources import read, rows, streams
 from tests.sources.helpers import places, records, source_options
 
 WORDS = [{"text": "红烧肉", "label": "food"}, {"text": "a\x85b\u2028c", "label": "IT"}]
@@ -24,19 +24,26 @@ FILES = {
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("block", [1, 7, 4096])
 def test_line_ends_and_block_sizes_change_nothing(saved, monkeypatch, name, end, block):
-    monkeypatch.setattr(text, "READ_BYTES", block)
+    monkeypatch.setattr(streams, "READ_BYTES", block)
     saved(name, "\ufeff" + FILES[name].replace("\n", end))
     assert records(name) == WORDS
     assert places(name)[1] == f"{name}, line {4 if name == 'w.csv' else 3}"
 
 
 @pytest.mark.parametrize("name", FILES)
-@pytest.mark.parametrize("encoding", ["gb18030", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["gb18030", "utf-16-le"])
 def test_a_wrong_encoding_names_the_option_that_then_reads_it(saved, name, encoding):
     saved(name, FILES[name].encode(encoding))
     with pytest.raises(InputError, match=rf"{name}, line \d: .*--encoding"):
         records(name)
     assert records(name, encoding=encoding) == WORDS
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf16_with_a_byte_order_mark_needs_no_option(saved, name, encoding):
+    saved(name, ("\ufeff" + FILES[name]).encode(encoding))
+    assert records(name) == records(name, encoding="utf-16") == WORDS
 
 
 def test_a_bad_byte_far_down_is_named_by_its_line(saved):
@@ -53,11 +60,11 @@ def test_an_unknown_encoding_is_wrong_usage():
         source_options(encoding="hex")
 
 
-def test_a_missing_file_or_a_spreadsheet_is_named(saved):
+def test_a_missing_file_or_an_archive_is_named(saved):
     with pytest.raises(InputError, match=r"absent\.h5: No such file"):
         records("absent.h5")
-    with pytest.raises(InputError, match="save it as CSV"):
-        records(saved("w.XLSX", b"PK\3\4"))
+    with pytest.raises(InputError, match="unpack it first"):
+        records(saved("w.TAR.gz", b""))
 
 
 def test_an_endless_line_is_refused_at_the_limit(monkeypatch):
@@ -123,12 +130,7 @@ def test_a_path_label_reaches_lines_that_are_not_strict_json(saved, value):
     assert [row["label"] for row in records("food.jsonl", label_from="file")] == ["food"] * 2
 
 
-def test_a_json_array_is_refused_as_such(saved):
-    with pytest.raises(InputError, match="line 1: this is a JSON array"):
-        records(saved("w.json", '[{"text": "tea", "label": "food"}]'))
-
-
 def test_importing_sources_loads_no_heavy_library():
-    heavy = "{'numba', 'numpy', 'sqlalchemy', 'h5py', 'PIL'}"
+    heavy = "{'numba', 'numpy', 'sqlalchemy', 'h5py', 'PIL', 'pyarrow', 'python_calamine'}"
     code = f"import sys, stream_nb.sources; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
