@@ -83,8 +83,9 @@ def read_parquet(source: str, options: SourceOptions) -> Iterator[Rows]:
                 first = rows.stop
     except StreamNBError:
         raise
-    except (arrow.ArrowException, KeyError, OverflowError, ValueError) as error:
-        raise InputError(f"cannot read {source} as Parquet: {error}") from None
+    except (arrow.ArrowException, KeyError, OSError, OverflowError, ValueError) as error:
+        cause = " ".join(str(error).split())
+        raise InputError(f"cannot read {source} as Parquet: {cause}") from None
 
 
 def _batches(file: Any, names: list[str], encoded_bytes: int) -> Iterator[Any]:

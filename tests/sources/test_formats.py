@@ -224,6 +224,11 @@ def test_parquet_values_become_what_json_would_hold(saved):
     ]
 
 
+def test_a_parquet_column_that_is_spelled_with_dots_wins(saved):
+    saved("w.parquet", parquet(pa.table({"a": [{"b": "rice"}], "a.b": ["tea"], "label": ["x"]})))
+    assert records("w.parquet", Schema.of(text="a.b")) == [{"a.b": "tea", "label": "x"}]
+
+
 def test_parquet_takes_the_options_of_a_table(saved):
     saved("food.parquet", parquet(pa.table({"word": ["tea", "rice"], "count": [1, 2]})))
     with pytest.raises(InputError, match="no column 'text', 'label' among 'word', 'count'"):
