@@ -63,6 +63,18 @@ def equal(data: Bytes, start: int, end: int, strings: ByteStrings, index: int) -
 
 
 @inlined
+def same_bytes(data: Bytes, first: int, second: int, size: int) -> bool:
+    """Whether two long spans are equal. A block has no branch in it, and so is vectorised."""
+    for block in range(0, size, 256):
+        difference = np.uint8(0)
+        for at in range(block, min(block + 256, size)):
+            difference |= np.uint8(data[unsigned(first + at)] ^ data[unsigned(second + at)])
+        if difference:
+            return False
+    return True
+
+
+@inlined
 def code_point(data: Bytes, at: int) -> tuple[int, int]:
     """The code point at `at` in valid UTF-8, and where the next one starts."""
     lead = data[unsigned(at)] + 0

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from stream_nb.classifier import NaiveBayes
-from stream_nb.classifier.containers import is_frame
+from stream_nb.classifier.containers import absent_fields, is_frame
 from stream_nb.classifier.naive_bayes import FieldNames
 from stream_nb.errors import InputError, require
 from stream_nb.jit import Floats
@@ -112,8 +112,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc
 
     def _check_columns(self, columns: set[str]) -> None:
         fields = self.model_._learner.state.schema.names
-        fitted = set(fields).intersection(getattr(self, "feature_names_in_", fields))
-        if missing := sorted(fitted - columns):
+        never_given = absent_fields(fields, list(getattr(self, "feature_names_in_", fields)))
+        if missing := absent_fields(set(fields).difference(never_given), columns):
             raise InputError(
                 f"X lacks columns that it was fitted on: {', '.join(map(repr, missing))}"
             )

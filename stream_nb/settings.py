@@ -15,6 +15,8 @@ EVENT_MODELS = ("multinomial", "bernoulli", "binary", "complement", "mixed")
 FORMATS = ("json", "msgpack", "text")
 ENVELOPES = ("none", "connect")
 WEIGHT, WAS = "_weight", "_was"
+# A Kafka record's own parts: the header that gives a label, and names for use as fields.
+LABEL, KEY, HEADER, TIMESTAMP = "_label", "_key", "_header.", "_timestamp"
 PREDICTION_FIELDS = {"label", "probability", "reason", "top", "explanation"}
 PREDICTION_FIELDS |= {"partition", "offset", "model"}
 

@@ -1,7 +1,7 @@
 """Records in Python's many containers, to columns of values, a slice at a time."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -19,6 +19,12 @@ _SLICE_IMAGES = 64
 
 def is_frame(xs: Any) -> bool:
     return hasattr(xs, "iloc") and xs.ndim == 2
+
+
+def absent_fields(names: Iterable[str], header: Collection[str]) -> list[str]:
+    """Those that no column of a frame holds, by its name or as the start of a path."""
+    prefixes = tuple(f"{column}." for column in header)
+    return sorted(name for name in names if name not in header and not name.startswith(prefixes))
 
 
 def is_stored(xs: Any) -> bool:
@@ -87,9 +93,10 @@ class ColumnPicker:
         for name in wanted:
             if header.count(name) > 1:
                 raise InputError(f"the frame has two columns called {name!r}")
-        if not set(wanted) & set(self._schema.names):
+        absent = set(absent_fields(self._schema.names, header))
+        if len(absent) == len(self._schema.names):
             raise InputError(f"the frame has none of the model's fields: {self._listed}")
-        if absent := set(self._schema.names).difference(header, self._warned):
+        if absent := absent - self._warned:
             self._warned |= absent
             log.warning("the frame has no column %s", ", ".join(map(repr, sorted(absent))))
         series = {name: frame.iloc[:, header.index(name)] for name in wanted}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_nb.errors import SnapshotError, UsageError
+from stream_nb.formats.columns import FieldPath
 from stream_nb.formats.predictions import likeliest
 from stream_nb.formats.python import PythonFormat, ValueLists
 from stream_nb.model.model import ABSTENTIONS, UNCERTAIN, Scores
@@ -76,7 +77,9 @@ def class_names(given: str | Iterable[Any], label: str) -> tuple[str, ...]:
     labels = [*map(str.strip, given.split(","))] if isinstance(given, str) else list(given)
     if not labels:
         raise UsageError("classes must name at least one class")
-    parts = PythonFormat(Schema(), [label]).parse(ValueLists(0, len(labels), {label: labels}))
+    parts = PythonFormat(Schema(), [FieldPath(label)]).parse(
+        ValueLists(0, len(labels), {label: labels})
+    )
     return tuple(dict.fromkeys(name.decode() for _, part in parts for name in part.values(0)))
 
 

@@ -1,5 +1,6 @@
 """Learning from Python: all of a call or none of it, and single records gathered into batches."""
 
+import json
 import os
 import signal
 import threading
@@ -16,6 +17,7 @@ from stream_nb.classifier.containers import SLICE_RECORDS, ColumnPicker, slices
 from stream_nb.classifier.labels import TaughtLabels
 from stream_nb.errors import InputError
 from stream_nb.formats.batch import RecordBatch
+from stream_nb.formats.columns import STRING
 from stream_nb.formats.python import SLICE_BYTES, PythonFormat, ValueLists, bad_record
 from stream_nb.model.statistics import Examples
 from stream_nb.overlap import consume_behind
@@ -38,8 +40,8 @@ class Learner:
         # use, and never while a user's generator runs, so a fork can safely wait for it.
         self.call_lock, self.state_lock = threading.RLock(), threading.RLock()
         self._decoder, self._options = state.decoder(), state.options
-        self._picker = ColumnPicker(state.schema, self._decoder.names)
-        self._format = PythonFormat(state.schema, self._decoder.names)
+        self._format = PythonFormat(state.schema, self._decoder.paths)
+        self._picker = ColumnPicker(state.schema, self._format.keys)
         kinds = dict(state.schema.fields)
         self._take_text = {name for name in kinds if kinds[name] not in ("image", "number")}
         self._take_numbers = {name for name in kinds if kinds[name] in ("category", "number")}
@@ -127,7 +129,7 @@ class Learner:
                 if not abs(value) <= limits.NUMBER:  # type: ignore[arg-type]
                     return 0
                 size += 16
-            elif value is not None:
+            elif value is not None or "." in name:
                 return 0
         return size if size <= _SHORT else 0
 
@@ -158,7 +160,7 @@ class Learner:
                     raise bad_record(rows.start + row, self._decoder.message(batch.errors[row]))
                 if classes is not None:
                     self._add_classes(batch.labeled(), classes, rows.start)
-                    _note_first_labels(batch.labeled(), labels, rows.start - lists.first, taught)
+                    _note_first_labels(batch, labels, rows.start - lists.first, taught)
                 yield batch
 
     def _add_classes(self, examples: Examples, classes: set[str], first: int) -> None:
@@ -177,14 +179,17 @@ class Learner:
 
 
 def _note_first_labels(
-    examples: Examples, labels: list[Any], offset: int, taught: dict[str, Any]
+    batch: RecordBatch, labels: list[Any], offset: int, taught: dict[str, Any]
 ) -> None:
-    """Keep the first label given for each class. `examples` start at labels[offset]."""
+    """Keep the first label given for each class. The batch starts at labels[offset]."""
+    examples = batch.labeled()
     if not all(map(taught.__contains__, examples.names)):
         for code, row in zip(*np.unique(examples.labels, return_index=True), strict=True):
-            label = labels[offset + row]
+            label, name = labels[offset + row], examples.names[code]
+            if label is None:  # it was found by a path
+                label = name if batch.columns.spans[-3, row, 0] == STRING else json.loads(name)
             plain = label.item() if isinstance(label, np.generic) else label
-            taught.setdefault(examples.names[code], plain)
+            taught.setdefault(name, plain)
 
 
 def _is_short_text(value: str) -> bool:

@@ -18,6 +18,7 @@ from stream_nb.classifier.learner import Learner
 from stream_nb.errors import SnapshotError
 from stream_nb.formats.batch import RecordBatch
 from stream_nb.formats.columns import Columns
+from stream_nb.formats.paths import PathResolver
 from stream_nb.formats.predictions import Predictions, Predictor
 from stream_nb.formats.python import PythonFormat, bad_record
 from stream_nb.jit import Floats
@@ -205,8 +206,9 @@ class NaiveBayes:
 
     def _start(self, state: ModelState, options: PredictionOptions, taught: dict[str, Any]) -> None:
         self._learner, self._predictor = Learner(state, taught), Predictor(state.schema, options)
-        self._picker = ColumnPicker(state.schema, state.schema.names)
-        self._format = PythonFormat(state.schema, self._predictor.decoder.names)
+        self._format = PythonFormat(state.schema, self._predictor.decoder.paths)
+        keys = PathResolver(self._predictor.decoder.paths[: len(state.schema.names)]).keys
+        self._picker = ColumnPicker(state.schema, keys)
         self._refit_growth = 0.0
 
     def _read[Result](self, read: Callable[[ModelState], Result]) -> Result:

@@ -2,19 +2,31 @@
 
 import contextlib
 import logging
+import operator
 import re
 import shlex
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from stream_nb.jit import Flags
-from stream_nb.settings import WAS, WEIGHT, ReadOptions
+from stream_nb import limits
+from stream_nb.byte_strings import ByteStrings
+from stream_nb.formats import reasons
+from stream_nb.formats.columns import ABSENT
+from stream_nb.formats.json import JsonFormat
+from stream_nb.jit import Flags, Int32s
+from stream_nb.settings import KINDS, TIMESTAMP, WAS, WEIGHT, ReadOptions
 
+_WRAPPERS = JsonFormat(["schema", "payload", "op", "source", "payload.op", "payload.source"])
+_ID_NAME = re.compile(r"(?:^|[._-])(?:id|uuid|key)$|Id$")
+_TIME_NAME = re.compile(r"time|date|(?:^|[._-])(?:ts|at|ms|us|ns)$|At$")
+_UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)")
+_CATEGORY_WORDS = 2  # a longer value is text, however often it repeats
 _IMAGES = ("iVBORw0KGgo", "/9j/")  # how PNG and JPEG files start in base64
 _LABELS = ("label", "class", "type", "category", "target", "y", "tag")
 _NAMES = 30  # the most that a message lists
@@ -23,24 +35,107 @@ _MANY_CLASSES = 20
 log = logging.getLogger(__name__)
 
 
+class FieldSummary(NamedTuple):
+    path: str
+    kind: str  # the field option that suits it; or id or time, for one that would teach nothing
+    filled: float  # the share of records that have a value
+    distinct: int
+    example: Any
+
+
+def refine_errors(values: ByteStrings, errors: Int32s, options: ReadOptions) -> None:
+    """Name the cause where a record has a well-known shape that the options do not fit."""
+    not_object = (errors == reasons.NOT_OBJECT) | (errors == reasons.NOT_MSGPACK)
+    if len(rows := np.flatnonzero(not_object & (values.ends - values.starts > 4))):
+        first, second = (values.data[values.starts[rows] + at] for at in (0, 1))
+        errors[rows[first <= 1]] = reasons.FRAMED  # the magic byte
+        errors[rows[first == ord("[")]] = reasons.JSON_ARRAY
+        errors[rows[(first == ord('"')) & (second == ord("{"))]] = reasons.ENCODED_TWICE
+    if options.format == "json" and len(rows := np.flatnonzero(errors == reasons.NO_FIELDS)):
+        has = _WRAPPERS.parse(values.take(rows)).spans[:, :, 0] != ABSENT
+        wrapped, event, wrapped_event = has.reshape(3, 2, -1).all(axis=1)
+        errors[rows[wrapped & (options.envelope == "none")]] = reasons.ENVELOPED
+        errors[rows[event | wrapped_event]] = reasons.CHANGE_EVENT
+
+
 def suggest_options(values: list[bytes], options: ReadOptions, subject: str = "they") -> str:
     """Name the fields of these rejected records, and options that would fit them.
 
     >>> suggest_options([b'{"word": "pear", "type": "food"}'], ReadOptions())
     "they have the fields 'word', 'type'; try --text word --label type"
     """
-    for format, decode in (("json", msgspec.json.decode), ("msgpack", msgspec.msgpack.decode)):
-        records: list[dict[str, Any]] = []
-        for value in values:
-            with contextlib.suppress(msgspec.DecodeError, ValueError, RecursionError):
-                records.append(decode(value, type=dict[str, Any]))
-        if any(records):
-            switch = f" --format {format}" * (format != options.format)
-            with contextlib.suppress(RecursionError):
-                return f"{subject} have {_for_fields(records, options.label)}{switch}"
+    for format in "json", "msgpack":
+        records, envelope = unwrap(decode_objects(values, format))
+        if fields := summarise(records)[:_NAMES]:
+            opening = f"{subject} have the fields {listed([field.path for field in fields])}"
+            if not (flags := choose_flags(fields, options.label)):
+                return f"{opening}; a labeled record needs a label and one more field"
+            flags += ["--format", format] * (format != options.format)
+            flags += ["--envelope", envelope] * (envelope != options.envelope)
+            return f"{opening}; try {shlex.join(flags)}"
+    if any(value[:1] in (b"\0", b"\1") for value in values):
+        return f"{subject} start with a schema's id; try --schema-registry URL"
     if any(b"\t" in value for value in values):
         return f"{subject} look like lines of text, a tab and a label; try --format text"
     return f"{subject} are not JSON objects, msgpack maps, or lines with a tab before the label"
+
+
+def decode_objects(values: Iterable[bytes], format: str) -> list[dict[str, Any]]:
+    """Those of the values that are JSON objects, or msgpack maps."""
+    records, decode = [], msgspec.json.decode if format == "json" else msgspec.msgpack.decode
+    for value in values:
+        with contextlib.suppress(msgspec.DecodeError, ValueError, RecursionError):
+            records.append(decode(value, type=dict[str, Any]))
+    return records
+
+
+def unwrap(records: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], str]:
+    """The records without any envelope, and the --envelope that they need."""
+    payloads = [
+        each["payload"] if "schema" in each and isinstance(each.get("payload"), dict) else each
+        for each in records
+    ]
+    return payloads, "none" if all(map(operator.is_, payloads, records, strict=True)) else "connect"
+
+
+def summarise(records: Sequence[dict[str, Any]]) -> list[FieldSummary]:
+    """Each path that has a value in some record, the commonest first."""
+    values, counts = defaultdict[str, list[Any]](list), Counter[str]()
+    for record in records:
+        leaves = [leaf for key, value in record.items() for leaf in _leaves(key, value)]
+        counts.update(dict.fromkeys((path for path, _ in leaves), 1))
+        for path, value in leaves:
+            values[path].append(value)
+    return [
+        FieldSummary(path, _kind(path, own), count / len(records), _distinct(own), own[0])
+        for path, count in counts.most_common(limits.FIELDS)
+        if (own := values[path])
+    ]
+
+
+def choose_flags(fields: Sequence[FieldSummary], label: str) -> list[str]:
+    """Field options and --label for labeled records; none if there is too little to choose."""
+    usable = [
+        field
+        for field in fields
+        if field.path not in ("", WAS, WEIGHT) and field.path.isprintable() and field.kind in KINDS
+    ]
+    singles = [field for field in usable if field.kind != "tokens" and "*" not in field.path]
+    if len(usable) < 2 or not singles:
+        return []
+    names = (label, *_LABELS)
+
+    def unlikeliness(field: FieldSummary) -> tuple[int, bool, int]:
+        last = field.path if field.path == label else field.path.rpartition(".")[2].lower()
+        return (
+            names.index(last) if last in names else len(names),
+            field.distinct < 2,
+            field.distinct,
+        )
+
+    chosen = min(reversed(singles), key=unlikeliness)
+    pairs = [(f"--{field.kind}", field.path) for field in usable if field is not chosen]
+    return [word for pair in [*pairs, ("--label", chosen.path)] for word in pair]
 
 
 def fields_of(record: bytes) -> list[str]:
@@ -55,35 +150,46 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:_NAMES])) + ", ..." * (len(names) > _NAMES)
 
 
-def _for_fields(records: list[dict[str, Any]], label: str) -> str:
-    counts = Counter(name for record in records for name in record)
-    names = [name for name, _ in counts.most_common(_NAMES)]
-    columns = {
-        name: [record[name] for record in records if record.get(name) is not None]
-        for name in names
-        if name not in ("", "id", WAS, WEIGHT) and name.isprintable()
-    }
-    fields = f"the fields {listed(names)}"
-    if len(columns) < 2:
-        return f"{fields}; a labeled record needs a label and one more field"
-    fewest = min(reversed(columns), key=lambda name: len(set(map(repr, columns[name]))))
-    label = next((name for name in (label, *_LABELS) if name in columns), fewest)
-    flags = [
-        f"--{_kind(column)} {shlex.quote(name)}"
-        for name, column in columns.items()
-        if name != label
-    ]
-    return f"{fields}; try {' '.join(flags)} --label {shlex.quote(label)}"
+def _leaves(path: str, value: Any, depth: int = 1) -> Iterator[tuple[str, Any]]:
+    """A value's paths. A list of strings is one value, and so is a map of counts."""
+    if value is None or value in ("", [], {}) or depth > limits.NESTING:
+        return
+    if isinstance(value, list) and not all(isinstance(each, str) for each in value):
+        for at, each in enumerate(value[: limits.FIELDS]):
+            step = "*" if isinstance(each, dict | list) else at
+            yield from _leaves(f"{path}.{step}", each, depth + 1)
+    elif isinstance(value, dict) and not (
+        len(value) > _NAMES and set(map(type, value.values())) == {int}
+    ):
+        for key, each in value.items():
+            yield from _leaves(f"{path}.{key}", each, depth + 1)
+    else:
+        yield path, value
 
 
-def _kind(column: list[Any]) -> str:
-    if all(type(value) in (int, float) for value in column):
-        return "number"
-    if all(isinstance(value, list | dict) for value in column):
+def _distinct(values: list[Any]) -> int:
+    return len(set(map(repr, values)))
+
+
+def _kind(path: str, values: list[Any]) -> str:
+    distinct, listed = _distinct(values), "*" in path.split(".")
+    if all(isinstance(value, list | dict) for value in values):
         return "tokens"
-    if all(isinstance(value, bytes) or str(value).startswith(_IMAGES) for value in column):
+    is_text = all(isinstance(value, str) for value in values)
+    if path == "id" or (_ID_NAME.search(path) and distinct == len(values)):
+        return "id"
+    if is_text and all(map(_UUID.fullmatch, values)):
+        return "id"
+    if path == TIMESTAMP or (is_text and all(map(_DATE.match, values))):
+        return "time"
+    if not listed and all(type(value) in (int, float) for value in values):
+        return "time" if _TIME_NAME.search(path) and min(values) > 1e9 else "number"
+    if not listed and all(isinstance(v, bytes) or str(v).startswith(_IMAGES) for v in values):
         return "image"
-    return "category" if len(set(map(repr, column))) * 5 <= len(column) >= 50 else "text"
+    is_prose = any(len(str(value).split()) > _CATEGORY_WORDS for value in values)
+    if type(values[0]) is bool or (distinct * 5 <= len(values) >= 50 and not is_prose):
+        return "text" if listed and not is_text else "tokens" if listed else "category"
+    return "text"
 
 
 class UnfilledFields:

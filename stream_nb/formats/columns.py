@@ -1,6 +1,6 @@
 """What every format turns records into: the wanted fields, as spans of one byte buffer."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -30,12 +30,25 @@ class Columns(NamedTuple):
     def take(self, rows: slice) -> Columns:
         return Columns(self.data, np.ascontiguousarray(self.spans[:, rows]), self.errors[rows])
 
-    def joined(self, other: Columns, columns: Iterable[int]) -> Columns:
-        """These, with the given `columns` replaced by all of another's."""
-        for column, spans in zip(columns, other.spans, strict=True):
-            _shift(spans, len(self.data), self.spans[column])
-        errors = np.where(self.errors, self.errors, other.errors)
-        return Columns(np.concatenate([self.data, other.data]), self.spans, errors)
+    def filled(self, parts: Sequence[Part]) -> Columns:
+        """These columns, with the parts' values where they have none. Their spans are reused."""
+        if not parts:
+            return self
+        size = len(self.data)
+        for other, places, rows, replaces in parts:
+            rows = np.arange(len(self.errors)) if rows is None else rows
+            _fill(other.spans, size, np.array(places, np.int64), rows, replaces, self.spans)
+            size += len(other.data)
+        data = np.concatenate([self.data, *(part.columns.data for part in parts)])
+        return Columns(data, self.spans, self.errors)
+
+    def strings(self, column: int, rows: Ints) -> ByteStrings:
+        return ByteStrings(self.data, *self.spans[column, rows, 1:].T.astype(np.int64, "C"))
+
+    def of_type(self, column: int, value_type: int) -> tuple[Ints, ByteStrings]:
+        """The records whose value in a column has this type, and those values."""
+        rows = np.flatnonzero(self.spans[column, :, 0] == value_type)
+        return rows, self.strings(column, rows)
 
     def values(self, column: int) -> list[bytes]:
         return ByteStrings(self.data, *self.spans[column, :, 1:].T).tolist()
@@ -46,17 +59,40 @@ class Columns(NamedTuple):
         self.errors[rows] = np.where(earlier, earlier, code | column << 8)
 
 
+class Part(NamedTuple):
+    """Values for some of a batch's columns and records."""
+
+    columns: Columns
+    places: Sequence[int]  # each column's place in the batch
+    rows: Ints | None = None  # each record's place; None is all of them
+    replaces: bool = False  # whether they win over values that are there
+
+
+class FieldPath(NamedTuple):
+    name: str  # a key, or steps with dots between
+    is_text: bool = False  # the values that `*` finds are then joined, and not listed
+    convert: Callable[[Columns, int], Columns] | None = None  # respells the values of a column
+
+
 class Format:
     """How the records of a topic are written."""
 
-    def __init__(self, names: Sequence[str], order: Sequence[str] = (), labeled: bool = False):
-        """`names` are the fields to read. A format with no names in its records holds the fields
+    def __init__(
+        self,
+        paths: Sequence[FieldPath | str],
+        order: Sequence[str] = (),
+        labeled: bool = False,
+        envelope: str = "none",
+    ) -> None:
+        """`paths` are the fields to read. A format with no names in its records holds the fields
         of `order` in turn, and if `labeled` the last of those is the label.
         """
-        self.names, self.order, self.labeled = names, order, labeled
+        self.paths = [FieldPath(path) if isinstance(path, str) else path for path in paths]
+        self.names = [path.name for path in self.paths]
+        self.order, self.labeled, self.envelope = order, labeled, envelope
 
     def parse(self, values: ByteStrings) -> Columns:
-        """A column for each of `names`. A bad record gets an error, and harms no other."""
+        """A column for each path. A bad record gets an error, and harms no other."""
         raise NotImplementedError
 
     def from_json(self, records: ByteStrings, errors: Int32s) -> ByteStrings:
@@ -93,6 +129,9 @@ def _check_sizes(starts: Ints, ends: Ints, errors: Int32s) -> int:
 
 
 @kernel
-def _shift(spans: Int32s, by: int, out: Int32s) -> None:
-    for row in range(len(spans)):
-        put(out, row, spans[row, 0], spans[row, 1] + by, spans[row, 2] + by)
+def _fill(spans: Int32s, shift: int, places: Ints, rows: Ints, replaces: bool, out: Int32s) -> None:
+    for index, column in enumerate(places):
+        for at, row in enumerate(rows):
+            value_type, start, end = spans[index, at]
+            if value_type and (replaces or not out[column, row, 0]):
+                put(out[column], row, value_type, start + shift, end + shift)

@@ -13,11 +13,13 @@ from stream_nb.features.featuriser import Featuriser, FieldValues
 from stream_nb.features.glossary import Glossary
 from stream_nb.features.hashing import hash_bytes
 from stream_nb.formats import reasons
+from stream_nb.formats.advice import refine_errors
 from stream_nb.formats.batch import ConsumerRecords, RecordBatch
-from stream_nb.formats.columns import ABSENT, NESTED, Columns, Format
+from stream_nb.formats.columns import ABSENT, NESTED, Columns, FieldPath, Format
 from stream_nb.formats.images import ImageColumn
 from stream_nb.formats.json import JsonFormat
 from stream_nb.formats.lines import LineFormat
+from stream_nb.formats.metadata import MetadataReader
 from stream_nb.formats.msgpack import MsgpackFormat
 from stream_nb.formats.numbers import read_numbers
 from stream_nb.formats.tokens import read_tokens
@@ -47,7 +49,10 @@ class RecordDecoder:
         extra = (options.label, WAS, WEIGHT) if labeled else extra
         self.names: tuple[str, ...] = tuple(dict.fromkeys([*names, *extra]))
         order = (*schema.names, options.label) if labeled else schema.names
-        self.format = FORMATS[options.format](self.names, order, labeled)
+        texts = set(schema.named("text"))
+        self.paths = [FieldPath(name, name in texts) for name in self.names]
+        self.format = FORMATS[options.format](self.paths, order, labeled, options.envelope)
+        self._add_metadata = MetadataReader(self.paths, labeled, self._key_format)
         self._featurise = Featuriser(schema)
         self._is_scalar = np.isin(kinds, ["text", "category"])
         edges = pairwise(accumulate(map(kinds.count, KINDS), initial=0))
@@ -57,9 +62,15 @@ class RecordDecoder:
     def __call__(
         self, records: ConsumerRecords | ByteStrings, explain: bool = False
     ) -> RecordBatch:
-        if isinstance(records, ConsumerRecords):
-            return self.from_columns(self.format.parse(records.values), explain, records)
-        return self.from_columns(self.format.parse(records), explain)
+        source = records if isinstance(records, ConsumerRecords) else None
+        values = records.values if isinstance(records, ConsumerRecords) else records
+        columns = self.format.parse(values)
+        if source:
+            columns = self._add_metadata(columns, source)
+        batch = self.from_columns(columns, explain, source)
+        if np.count_nonzero(batch.errors):
+            refine_errors(values, batch.errors, self.options)
+        return batch
 
     def from_columns(
         self, columns: Columns, explain: bool = False, source: ConsumerRecords | None = None
@@ -74,6 +85,9 @@ class RecordDecoder:
 
     def message(self, error: int) -> str:
         return reasons.message(int(error), self.names)
+
+    def _key_format(self, paths: list[FieldPath]) -> Format:
+        return JsonFormat(paths, envelope=self.options.envelope)
 
     def _field_values(self, columns: Columns) -> FieldValues:
         ranges, data, records = self._ranges, columns.data, len(columns.errors)

@@ -6,14 +6,17 @@ after what it has read, or minus the error that it met.
 
 import numpy as np
 
+from stream_nb.byte_strings import copy
 from stream_nb.formats import reasons
 from stream_nb.formats.columns import ABSENT, LITERAL
+from stream_nb.intrinsics import rarely
 from stream_nb.jit import Bytes, inlined, unsigned
 
 QUOTE, COMMA, COLON, BACKSLASH, _MINUS, POINT, ZERO = b'",:\\-.0'
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, CLOSE_ARRAY = b"{}[]"
 _TRUE, _FALSE, _NULL, _NAN = (int.from_bytes(w) for w in (b"true", b"false", b"null", b"NaN"))
 INVALID = -reasons.NOT_JSON
+_BLOCK = 32
 _ESCAPED = np.zeros(256, np.uint8)
 _ESCAPED[list(b'"\\/bfnrt')] = list(b'"\\/\b\f\n\r\t')
 
@@ -87,9 +90,19 @@ def _escaped_unit(data: Bytes, at: int, end: int) -> int:
 
 
 @inlined
+def _is_plain(data: Bytes, at: int) -> bool:
+    """Whether a block is ASCII that needs no escape. With no branch, the test is vectorised."""
+    special = False
+    for index in range(_BLOCK):
+        byte = data[unsigned(at + index)]
+        special |= (np.int8(byte) < 32) | (byte == QUOTE) | (byte == BACKSLASH)
+    return not special
+
+
+@inlined
 def read_string(data: Bytes, at: int, end: int, out: Bytes, to: int) -> tuple[int, int]:
     """Unescape the string whose quote is at `at` into out[to:]; it never grows."""
-    at += 1
+    at, plain = at + 1, 0
     while True:
         byte = peek(data, at, end)
         if byte == QUOTE:
@@ -105,7 +118,11 @@ def read_string(data: Bytes, at: int, end: int, out: Bytes, to: int) -> tuple[in
             at, to = at + size, to + size
         elif byte != BACKSLASH:
             out[unsigned(to)] = byte
-            at, to = at + 1, to + 1
+            at, to, plain = at + 1, to + 1, plain + 1
+            if rarely(plain == _BLOCK):  # a long string, then
+                plain = 0
+                while at + _BLOCK <= end and _is_plain(data, at):
+                    at, to = at + _BLOCK, copy(data, at, at + _BLOCK, out, to)
         elif _ESCAPED[peek(data, at + 1, end)]:
             out[to] = _ESCAPED[data[at + 1]]
             at, to = at + 2, to + 1

@@ -11,7 +11,7 @@ from stream_nb.formats.columns import NESTED, STRING, Columns, Format, check_siz
 from stream_nb.formats.json import JsonFormat
 from stream_nb.formats.json_syntax import skip_byte_order_mark, skip_space, utf8_length
 from stream_nb.jit import Int32s, Ints, kernel
-from stream_nb.settings import WAS, WEIGHT
+from stream_nb.settings import HEADER, KEY, TIMESTAMP, WAS, WEIGHT
 
 _TAB = ord("\t")
 
@@ -20,7 +20,7 @@ class LineFormat(Format):
     @override
     def parse(self, values: ByteStrings) -> Columns:
         columns = Columns.blank(len(self.names), *check_sizes(values))
-        _split_lines(values, self._places, self.labeled, columns)
+        _split_lines(values, self._places, self._ends_in_label, columns)
         return columns
 
     @override
@@ -29,6 +29,7 @@ class LineFormat(Format):
         lines = list(map(b"\t".join, zip(*map(columns.values, range(width)), strict=True)))
         types, starts, ends = np.moveaxis(columns.spans, -1, 0)
         unfit = (ends[width:] > starts[width:]).any(axis=0) | (types == NESTED).any(axis=0)
+        unfit |= len(self._places) < width
         errors[unfit | [line.count(b"\t") != width - 1 for line in lines]] = reasons.NOT_A_LINE
         return ByteStrings.of(lines)
 
@@ -38,7 +39,16 @@ class LineFormat(Format):
 
     @cached_property
     def _places(self) -> Ints:
-        return np.array([self.names.index(name) for name in self.order], np.int64)
+        held = (name for name in self.order if not _is_metadata(name))
+        return np.array([self.names.index(name) for name in held], np.int64)
+
+    @property
+    def _ends_in_label(self) -> bool:
+        return self.labeled and not _is_metadata(self.order[-1])
+
+
+def _is_metadata(name: str) -> bool:
+    return name in (KEY, TIMESTAMP) or name.startswith((HEADER, f"{KEY}."))
 
 
 @kernel

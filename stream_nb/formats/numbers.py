@@ -13,6 +13,7 @@ from stream_nb.formats.columns import FLOAT, Columns
 from stream_nb.jit import Bytes, Flags, Floats, Int32s, kernel
 
 _MISSING = {b"", b"na", b"n/a", b"nan", b"null", b"?"}
+_FROM_FULL_WIDTH = {0xFEE0 + code: code for code in range(0x21, 0x7F)} | {0x3000: 0x20}
 _IN_JSON_NUMBER = np.isin(np.arange(256), list(b"0123456789+-.eE"))
 
 _decode = msgspec.json.Decoder(list[float]).decode
@@ -54,6 +55,7 @@ def parse_floats(data: Bytes, spans: Int32s) -> Floats:
 
 
 def _parse_float(text: bytes) -> float:
+    text = text.decode().translate(_FROM_FULL_WIDTH).encode()
     if text.strip().lower() in _MISSING:
         return math.nan
     try:

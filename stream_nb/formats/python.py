@@ -15,8 +15,9 @@ from stream_nb import limits
 from stream_nb.byte_strings import ByteStrings, copy
 from stream_nb.errors import InputError, require
 from stream_nb.formats import reasons
-from stream_nb.formats.columns import FLOAT, STRING, Columns, put
+from stream_nb.formats.columns import FLOAT, STRING, Columns, FieldPath, Part, put
 from stream_nb.formats.json import JsonFormat
+from stream_nb.formats.paths import PathResolver
 from stream_nb.jit import Bytes, Floats, Int32s, Ints, kernel
 from stream_nb.settings import Schema
 
@@ -128,15 +129,16 @@ _json_for = functools.lru_cache(32)(_Json)
 
 
 class PythonFormat:
-    def __init__(self, schema: Schema, names: Sequence[str]) -> None:
-        self._names, self._fields = names, set(schema.names)
+    def __init__(self, schema: Schema, paths: Sequence[FieldPath]) -> None:
+        self._paths, self._fields = PathResolver(paths), set(schema.names)
+        self.keys = self._paths.keys  # to be picked out of each record
         self._images, self._numbers = schema.named("image"), set(schema.named("number"))
 
     def parse(self, given: ValueLists) -> Iterator[tuple[slice, Columns]]:
         """The columns, in runs of about SLICE_BYTES, each with its records' indices in the call."""
         for part in _parts(given):
             columns = {
-                at: part.values[name] for at, name in enumerate(self._names) if name in part.values
+                at: part.values[name] for at, name in enumerate(self.keys) if name in part.values
             }
             try:
                 for rows, parsed in self._runs(columns, part):
@@ -162,12 +164,13 @@ class PythonFormat:
             sizes = (strings.sizes() if len(strings.data) else 0) + (lines.ends if others else 0)
             cuts = (np.flatnonzero(np.diff(sizes // SLICE_BYTES)) + 1).tolist()
         for rows in starmap(slice, pairwise([0, *cuts, part.records])):
-            parsed = strings.columns(len(self._names), rows)
+            parsed, parts = strings.columns(len(self.keys), rows), []
             if others:
-                parsed = parsed.joined(json.parse(lines.take(rows)), others)
+                parts.append(Part(json.parse(lines.take(rows)), list(others)))
+                np.copyto(parsed.errors, parts[0].columns.errors, where=parsed.errors == 0)
             if floats:
-                parsed = parsed.joined(_float_columns(table[:, rows]), floats)
-            yield rows, parsed
+                parts.append(Part(_float_columns(table[:, rows]), list(floats)))
+            yield rows, self._paths.resolve(parsed.filled(parts))
 
     def _by_type(
         self, columns: _ByColumn, first: int, trusting: bool
@@ -175,7 +178,7 @@ class PythonFormat:
         """Strings, floats and all else. `trusting` takes a column's first string for the rule."""
         strings, floats, others = {}, {}, {}
         for at, values in columns.items():
-            name = self._names[at]
+            name = self.keys[at]
             types = _STRINGS if trusting and type(values[0]) is str else set(map(type, values))
             if types == _STRINGS:
                 strings[at] = values
@@ -204,7 +207,7 @@ class PythonFormat:
 
     def _name_bad_value(self, columns: _ByColumn, first: int) -> None:
         for place, column in columns.items():
-            name = self._names[place]
+            name = self.keys[place]
             for at, value in enumerate(column):
                 try:
                     _json.encode(value)

@@ -24,6 +24,16 @@ BAD_BATCH = _code(
 NOT_JSON = _code("not_json", "the record is not valid JSON")
 NOT_MSGPACK = _code("not_msgpack", "the record is not a msgpack map of plain values")
 NOT_OBJECT = _code("not_object", "the record is not a JSON object or msgpack map")
+JSON_ARRAY = _code("not_object", "the record is a JSON array: send each element by itself")
+ENCODED_TWICE = _code("not_object", "the record is a JSON object inside a string: encode it once")
+FRAMED = _code("not_object", "the record starts with a schema's id: give --schema-registry")
+ENVELOPED = _code("no_fields", "the record is in Kafka Connect's envelope: give --envelope connect")
+CHANGE_EVENT = _code(
+    "no_fields",
+    "the record is a Debezium change event: name fields by their paths, as in --text after.title, "
+    "and give --envelope connect if it has a schema",
+)
+BINARY_METADATA = _code("not_utf8", "the key or header that gives {} is not valid UTF-8")
 NOT_UTF8 = _code("not_utf8", "the record is not valid UTF-8")
 TOO_DEEP = _code("too_deep", f"the record nests deeper than {limits.NESTING} levels")
 NO_FIELDS = _code("no_fields", "the record has none of the model's fields")
@@ -42,7 +52,8 @@ BAD_IMAGE = _code("bad_image", "{} is not a PNG or JPEG image (base64 in JSON)")
 TOO_MANY_PIXELS = _code("too_many_pixels", f"{{}} has more than {limits.PIXELS:,} pixels")
 PREDICTION_TOO_LARGE = _code("answer_too_large", "its prediction is too large for the topic")
 NOT_A_LINE = _code(
-    "not_a_line", "a bare line cannot hold a tab, a list, _weight or _was: use --format json"
+    "not_a_line",
+    "a bare line cannot hold a tab, a list, _weight, _was, a key or a header: use --format json",
 )
 
 

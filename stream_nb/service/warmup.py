@@ -8,7 +8,7 @@ import importlib.util
 import msgspec
 
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.formats.json import split_array
+from stream_nb.formats.json_scanner import split_array
 from stream_nb.formats.predictions import Predictor
 from stream_nb.kafka import incoming, outgoing
 from stream_nb.kafka.topics import Topic

@@ -10,7 +10,7 @@ from typing import Any
 from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import InputError, UsageError
 from stream_nb.formats import reasons
-from stream_nb.formats.json import split_array
+from stream_nb.formats.json_scanner import split_array
 from stream_nb.formats.predictions import Predictor
 from stream_nb.settings import PredictionOptions
 from stream_nb.state import ModelState

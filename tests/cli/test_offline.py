@@ -65,13 +65,12 @@ def test_other_fields_than_the_snapshots_are_wrong_usage(command):
     assert "--text text" in command("train", "words.csv", "--category", "text", status=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("document", "advice"),
-    [([{"text": "rice"}], "`jq -c '.[]'`"), ({"text": "rice"}, "`jq -c .`")],
-)
-def test_whole_json_is_told_a_conversion_that_suits_it(command, tmp_path, document, advice):
-    (tmp_path / "whole.json").write_text(json.dumps(document, indent=2))
-    assert advice in command("train", "whole.json", status=1).stderr
+@pytest.mark.parametrize("listed", [False, True])
+def test_whole_json_is_learned(command, tmp_path, listed):
+    record = {"text": "rice", "label": "food"}
+    (tmp_path / "whole.json").write_text(json.dumps([record] if listed else record, indent=2))
+    command("train", "whole.json")
+    assert facts(command)["classes"] == {"food": 1}
 
 
 def test_photos_beside_a_snapshot_of_words_are_told_the_way_out(command, tmp_path):

@@ -9,7 +9,8 @@ from stream_nb import limits
 from stream_nb.byte_strings import ByteStrings
 from stream_nb.formats import reasons
 from stream_nb.formats.columns import ABSENT, LITERAL, NESTED, STRING
-from stream_nb.formats.json import JsonFormat, split_array
+from stream_nb.formats.json import JsonFormat
+from stream_nb.formats.json_scanner import split_array
 
 COLUMNS = ("text", "id", "标签", 'a"b')
 CHARACTERS = 'ab "\\/\b\f\n\r\t\0\x7f{}[]:,é红\u2028\uffff😀\U0010ffff'
