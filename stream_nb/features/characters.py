@@ -187,7 +187,7 @@ def _quick_check(data: Bytes, at: int, end: int, table: CharacterArrays) -> bool
         entry, combining_class = table.entries[unsigned(code)], table.combining_classes[code]
         if not entry & CODE and entry >> ROLE_SHIFT == IGNORED:  # it folds to nothing
             continue
-        if entry & _COMPOSES_BACKWARD and starter & (_COMPOSES_FORWARD | _DECOMPOSES):
+        if entry & _COMPOSES_BACKWARD and starter & _COMPOSES_FORWARD:
             return False
         if not combining_class:
             starter = entry

@@ -6,11 +6,14 @@ import re
 import unicodedata
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
+from stream_nb import NaiveBayes
 from stream_nb.byte_strings import ByteStrings
 from stream_nb.formats.decoder import RecordDecoder
 from stream_nb.settings import ReadOptions, Schema
+from tests.support.commands import stream_nb
 
 SCHEMA = Schema.of(category="c")
 GROUPS = [
@@ -67,6 +70,21 @@ def test_json_literals_and_bare_lines_agree_with_strings():
     expected = keys_of(["2", "true", "0.00001"])
     assert keys_of([2.0, True, 1e-5]) == expected
     assert decode(["2.0", "TRUE", "1e-05"], format="text").features.bags.keys.tolist() == expected
+
+
+def test_a_frame_and_its_csv_file_count_as_plain_values_do(tmp_path):
+    def digest(records):
+        model = NaiveBayes(category=["n", "b", "s"])
+        model.learn_many(records, ["x", "y"])
+        return model.digest()
+
+    plain = digest([{"n": 2, "b": "true", "s": "é"}, {"b": "false", "s": "f"}])
+    frame = pd.DataFrame({"n": [2, None], "b": [True, False], "s": ["e\u0301", "f"]})
+    assert digest(frame) == plain
+    frame.assign(label=["x", "y"]).to_csv(tmp_path / "a.csv", index=False)
+    fields = ["--category", "n", "--category", "b", "--category", "s"]
+    stream_nb("train", "a.csv", *fields, "--model", "m", cwd=tmp_path)
+    assert NaiveBayes.load(tmp_path / "m").digest() == plain
 
 
 def usual(value):

@@ -117,7 +117,7 @@ def test_no_format_character_or_variation_selector_changes_a_word():
 
 def test_everyday_text_is_folded_without_python(monkeypatch):
     texts = ["환불해 주세요 ㅋㅋ", "このバグは…", "น้ำกุ้งอยู่ที่นี่", "हिन्दी पढ़ना", "வாழ்த்துகள்"]
-    texts += ["مَرْحَبًا أحمد", "שָׁלוֹם", "İyi Straße", "tiếng Việt", "οδός", "❤\ufe0f"]
+    texts += ["مَرْحَبًا أحمد", "שָׁלוֹם", "İyi Straße", "tiếng Việt", "οδός", "❤\ufe0f", "দ\u09dfা"]
     table, encoded = characters.table_of(RULES), ByteStrings.of([text.encode() for text in texts])
     table.prepare(encoded)  # fills the table
     monkeypatch.delattr(spelling.Spelling, "fold")
