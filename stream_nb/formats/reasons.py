@@ -55,6 +55,10 @@ NOT_A_LINE = _code(
     "not_a_line",
     "a bare line cannot hold a tab, a list, _weight, _was, a key or a header: use --format json",
 )
+EXPANDS = _code("too_large", "the record expands too far when it is decoded")
+OUT_OF_RANGE = _code("out_of_range", "the record has a date, time or decimal that is out of range")
+NOT_PROTOBUF = _code("not_protobuf", "the record is cut off or is not valid Protobuf")
+NO_SUCH_MESSAGE = _code("no_such_message", "its message indexes name no message of its schema")
 
 
 @inlined
