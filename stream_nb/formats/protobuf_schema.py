@@ -7,6 +7,7 @@ path or an argument: protoc gets one file, whose name is ours, and the imports a
 import base64
 import functools
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -14,14 +15,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from stream_nb.errors import require
+from stream_nb.errors import RegistryOutageError, require
 from stream_nb.formats.schemas import RegisteredSchema
 
 type Descriptor = Any  # the library has no annotations
 type FileProto = Any  # a FileDescriptorProto
 
 _PROTOC_SECONDS = 30
-_PROTOC = "import sys; from grpc_tools import protoc; sys.exit(protoc.main(sys.argv))"
+_REFUSED = 65  # the exit status for a faulty schema, since Python's own faults give 1
+_PROTOC = f"import sys, grpc_tools.protoc as p; sys.exit(p.main(sys.argv) and {_REFUSED})"
+_NOT_A_FAULT = re.compile(r": warning: |^WARNING: |^[WI]\d{4} ")
 _MAIN = "(the schema)"
 
 # Older registries spell out a map's entry type, with an option that protoc refuses in text. It
@@ -60,7 +63,17 @@ _CONFLUENT_FILES = {
 
 
 def load_messages(schema: RegisteredSchema) -> list[Descriptor]:
-    """The schema's top-level messages, in order. Raises ValueError if it cannot be used."""
+    """The schema's top-level messages, in order. Raises ValueError if it cannot be used.
+
+    A full disk or a killed protoc is no fault of the schema, so no record may be rejected for it.
+    """
+    try:
+        return _load_messages(schema)
+    except OSError as error:
+        raise RegistryOutageError(f"cannot compile a Protobuf schema: {error}") from error
+
+
+def _load_messages(schema: RegisteredSchema) -> list[Descriptor]:
     pool = require("google.protobuf.descriptor_pool", "registry").DescriptorPool()
     files, added = dict(_built_in_files()), set[str]()
 
@@ -162,6 +175,10 @@ def _run_protoc(folder: Path, *arguments: str) -> list[FileProto]:
         raise ValueError(f"protoc did not compile it in {_PROTOC_SECONDS} s") from error
     if done.returncode:
         said = done.stderr.decode(errors="replace").splitlines()
-        faults = (each[:300] for each in said if not re.search("warning|^[WI]\\d{4} ", each, re.I))
-        raise ValueError(next(faults, f"protoc ended with status {done.returncode}"))
+        status = f"protoc ended with status {done.returncode}"
+        if done.returncode not in (_REFUSED, -signal.SIGSEGV, -signal.SIGABRT):
+            raise ChildProcessError(": ".join([status, *said[-1:]]))
+        raise ValueError(
+            next((each[:300] for each in said if not _NOT_A_FAULT.search(each)), status)
+        )
     return list(_descriptors().FileDescriptorSet.FromString((folder / "out").read_bytes()).file)

@@ -3,16 +3,20 @@
 import json
 import random
 import struct
+import tempfile
 
 import msgspec
 import numpy as np
 import pytest
-from google.protobuf import struct_pb2
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
+from confluent_kafka.serialization import SerializationContext
+from google.protobuf import message_factory, struct_pb2
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 
 from stream_nb import limits
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.formats import reasons
+from stream_nb.errors import RegistryOutageError
+from stream_nb.formats import protobuf_schema, reasons
 from stream_nb.formats.decoder import RecordDecoder
 from stream_nb.formats.protobuf import ProtobufTranscoder
 from stream_nb.formats.schemas import RegisteredSchema
@@ -20,6 +24,7 @@ from stream_nb.model.model import Model
 from stream_nb.settings import ReadOptions, Schema
 from tests.fuzz import protobuf_schemas as schemas
 from tests.fuzz.protobuf_schemas import field, transcode, varint
+from tests.support.registry import StandInRegistry
 
 TICKET = """
 import "confluent/meta.proto";
@@ -265,3 +270,58 @@ def test_a_schema_that_cannot_be_used_is_refused_with_its_cause():
 def test_a_well_known_name_with_other_fields_is_an_ordinary_message():
     text = "package google.type; message A { Date a = 1; } message Date { string day = 1; }"
     assert read(ProtobufTranscoder(text_schema(text), None), b"\0\x0a\0") == [{"a": {"day": ""}}]
+
+
+def test_what_confluents_serializer_writes_and_registers_is_read():
+    rng, context = random.Random(1), SerializationContext("topic", "value")
+    with StandInRegistry() as registry:
+        client = registry.client()
+        for _, message in (each for _ in range(8) for each in schemas.random_file(rng)[1]):
+            kind = message_factory.GetMessageClass(message)
+            body = schemas.random_record(rng, message)
+            framed = ProtobufSerializer(kind, client)(kind.FromString(body), context)
+            text = registry.client().get_schema(int.from_bytes(framed[1:5])).schema_str
+            transcoder = ProtobufTranscoder(RegisteredSchema("PROTOBUF", text, {}), None)
+            (written,) = transcode(transcoder, [framed[5:]])
+            assert schemas.parse(written) == schemas.library_values(message, body)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "message A { optional group Part = 1 { required int32 n = 2 [default = 5]; } }",
+        """edition = "2024"; import option "google/protobuf/java_features.proto";
+        option features.(pb.java).large_enum = true;
+        message A { B part = 1 [features.message_encoding = DELIMITED]; }
+        message B { int32 n = 2; }""",
+    ],
+    ids=["proto2", "editions"],
+)
+def test_text_in_the_other_syntaxes(text):
+    transcoder = ProtobufTranscoder(RegisteredSchema("PROTOBUF", text, {}), None)
+    payloads = [b"\0" + field(1, 3, body) for body in (b"", b"\x10\0")]
+    assert read(transcoder, *payloads) == [{"part": {}}, {"part": {"n": 0}}]
+
+
+def test_a_struct_nests_as_deep_as_json(tickets):
+    def wrapped(levels):
+        body = b""
+        for _ in range(levels - 2):
+            body = field(1, 2, field(1, 2, b"k") + field(2, 2, field(5, 2, body)))
+        return b"\0" + field(8, 2, body)
+
+    deepest, too_deep = transcode(tickets, [wrapped(limits.NESTING), wrapped(limits.NESTING + 1)])
+    assert (deepest.count(b'{"k":'), too_deep) == (limits.NESTING - 2, reasons.TOO_DEEP)
+
+
+def test_a_fault_of_the_machine_is_an_outage_and_not_the_schemas(monkeypatch, tmp_path):
+    schema = text_schema("message A {}")
+    with monkeypatch.context() as patch:
+        patch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+        with pytest.raises(RegistryOutageError, match="gone"):
+            ProtobufTranscoder(schema, None)
+    monkeypatch.setattr(protobuf_schema, "_PROTOC", "raise MemoryError")
+    with pytest.raises(RegistryOutageError, match="MemoryError"):
+        ProtobufTranscoder(schema, None)
+    monkeypatch.undo()
+    assert read(ProtobufTranscoder(schema, None), b"\0") == [{}]

@@ -1,5 +1,6 @@
 """Damaged Protobuf records and descriptors, held against what the protobuf library reads."""
 
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
@@ -43,8 +44,34 @@ def _library_reads(message, body):
     return True
 
 
+def _rewired(random, serialized):
+    """A descriptor that protoc would not make: odd map entries, or false well-known types."""
+    file = FileDescriptorProto.FromString(serialized)
+    messages = [each for outer in file.message_type for each in (outer, *outer.nested_type)]
+    message = random.choice(messages)
+    field = random.choice(message.field)
+    match random.randrange(6):
+        case 0:
+            field.type = random.randint(1, 18)
+        case 1:
+            field.label = random.randint(1, 3)
+        case 2:
+            field.number = random.randint(1, 3)
+        case 3:
+            message.options.map_entry = not message.options.map_entry
+        case 4:
+            field.oneof_index = len(message.oneof_decl)
+            message.oneof_decl.add(name="another")
+        case 5:
+            name = random.choice(["Struct", "ListValue"])
+            only = {"name": "a", "number": 1, "label": random.choice([1, 3]), "type_name": name}
+            file = FileDescriptorProto(package="google.protobuf")
+            file.message_type.add(name=name, field=[only | {"type": "TYPE_MESSAGE"}])
+    return file.SerializeToString()
+
+
 def _damaged_schema(random, file, wanted, payloads):
-    damaged = schemas.registered(mutate(random, file))
+    damaged = schemas.registered(random.choice([mutate, _rewired, _rewired])(random, file))
     try:
         transcoder = ProtobufTranscoder(damaged, wanted)
     except ValueError:

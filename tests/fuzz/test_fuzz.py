@@ -24,4 +24,4 @@ def test_a_damaged_snapshot_is_refused_or_goes_on_working(pytestconfig):
 def test_a_damaged_protobuf_record_is_read_within_bounds_or_rejected(pytestconfig):
     counts = fuzz(pytestconfig, "protobuf", 150)
     assert min(counts["records read"], counts["records rejected"]) > 500
-    assert min(counts["schemas read"], counts["schemas refused"]) > 3
+    assert min(counts["schemas read"], counts["schemas refused"]) > 20
