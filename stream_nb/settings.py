@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from stream_nb import limits
 from stream_nb.errors import UsageError
@@ -13,6 +14,8 @@ from stream_nb.errors import UsageError
 KINDS = ("text", "tokens", "image", "category", "number")
 EVENT_MODELS = ("multinomial", "bernoulli", "binary", "complement", "mixed")
 FORMATS = ("json", "msgpack", "text")
+PREDICTION_FORMATS = ("json", "msgpack", "avro")
+REGISTRY_VARIABLE = "STREAM_NB_SCHEMA_REGISTRY"
 ENVELOPES = ("none", "connect")
 WEIGHT, WAS = "_weight", "_was"
 # A Kafka record's own parts: the header that gives a label, and names for use as fields.
@@ -105,8 +108,11 @@ class ReadOptions:
     classes: tuple[str, ...] | None = None
     max_classes: int = 1000
     envelope: str = "none"
+    schema_registry: str | None = None  # its URL, with no login
 
     def __post_init__(self) -> None:
+        if self.schema_registry and split_registry_url(self.schema_registry)[1]:
+            raise UsageError("the schema registry's login cannot be stored with its URL")
         _check_choice("format", self.format, FORMATS)
         _check_choice("envelope", self.envelope, ENVELOPES)
         if self.envelope != "none" and self.format == "text":
@@ -123,7 +129,8 @@ class ReadOptions:
 
     def __str__(self) -> str:
         envelope = f" --envelope {self.envelope}" * (self.envelope != "none")
-        return f"--label {self.label} --format {self.format}{envelope}"
+        registry = " --schema-registry URL" * bool(self.schema_registry)  # which may move
+        return f"--label {self.label} --format {self.format}{envelope}{registry}"
 
 
 @dataclass(frozen=True)
@@ -137,6 +144,7 @@ class Overrides:
     classes: tuple[str, ...] | None = None
     max_classes: int | None = None
     envelope: str | None = None
+    schema_registry: str | None = None  # "none" turns the snapshot's off
 
     def schema(self, stored: Schema | None = None) -> Schema:
         stored = stored or Schema()
@@ -145,12 +153,14 @@ class Overrides:
 
     def read_options(self, stored: ReadOptions | None = None) -> ReadOptions:
         stored = stored or ReadOptions()
+        registry = self.schema_registry or stored.schema_registry
         return ReadOptions(
             self.label or stored.label,
             self.format or stored.format,
             tuple(sorted(set(self.classes))) if self.classes else stored.classes,
             stored.max_classes if self.max_classes is None else self.max_classes,
             self.envelope or stored.envelope,
+            None if registry == "none" else registry,
         )
 
     def apply(self, stored: tuple[Schema, ReadOptions] | None) -> tuple[Schema, ReadOptions]:
@@ -227,6 +237,27 @@ class PredictionOptions:
             raise UsageError(f"min probability must be from 0 to 1, not {self.min_probability}")
         for name in PREDICTION_FIELDS.intersection(self.keep):
             raise UsageError(f"cannot keep {name!r}: predictions have a field of that name")
+
+
+def split_registry_url(given: str) -> tuple[str, str]:
+    """One URL or several, without any login; and the first login. No error repeats them.
+
+    >>> split_registry_url("https://me:a/b@one:8081/, https://two")
+    ('https://one:8081,https://two', 'me:a/b')
+    """
+    urls, logins = [], []
+    for each in re.split(r",\s*(?=https?://)", given.strip()):
+        scheme, _, rest = each.partition("://")
+        login, _, address = rest.rpartition("@")
+        urls.append(url := f"{scheme}://{address.rstrip('/')}")
+        logins += [login] * bool(login)
+        try:
+            valid = (parts := urlsplit(url)).hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        if not (valid and re.fullmatch(r"https?://[!-~]+", url)) or re.search("[?#,]", url):
+            raise UsageError("--schema-registry takes a URL such as http://localhost:8081, or none")
+    return ",".join(urls), next(iter(logins), "")
 
 
 def _check_text(*names: str) -> None:

@@ -6,7 +6,7 @@ import sys
 import threading
 from contextlib import ExitStack
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -142,6 +142,7 @@ def send(sources: tuple[str, ...], unlabeled: bool, **shared: Any) -> None:
 @options.learning
 @options.scoring
 @options.prediction
+@options.predictions_format
 def run(http: str | None, http_token: str | None, log_format: str, **shared: Any) -> None:
     """Learn labeled records and answer unlabeled ones.
 
@@ -166,12 +167,13 @@ def run(http: str | None, http_token: str | None, log_format: str, **shared: Any
         parsed.scoring,
         parsed.prediction,
         **parsed.pick("only", "until_idle", "accept_gap", "instance", "checkpoint_every"),
+        predictions_format=parsed["predictions_format"],
     )
     if settings.only == "score":
         warn_unused("with --only score", "accept_gap", "checkpoint_every", "classes", "max_classes")
     if settings.only == "learn":
         of_predictions = () if http else ("top", "min_probability", "explain", "keep")
-        warn_unused("with --only learn", "instance", *of_predictions)
+        warn_unused("with --only learn", "instance", "predictions_format", *of_predictions)
     if not http:
         warn_unused("without --http", "http_token")
     _serve(http, http_token, settings, stop)
@@ -213,11 +215,12 @@ def tail(from_start: bool, until_idle: bool, rejected: bool, **shared: Any) -> N
 
     parsed, printer = ParsedOptions(shared), PredictionPrinter()
     topic = parsed.names.rejected if rejected else parsed.names.predictions
+    decoder = cache(partial(tail.registry_decoder, parsed.cluster, parsed.overrides, parsed.store))
     for records in tail.follow(parsed.cluster, topic, rejected, from_start, until_idle, stop):
         if rejected:
             printer.write_rejections(tail.rejections(records))
         else:
-            printer.write(tail.as_lines(records.values))
+            printer.write(tail.as_lines(records.values, decoder))
 
 
 def _partitions(text: str) -> tuple[int, ...]:

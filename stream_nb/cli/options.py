@@ -1,5 +1,6 @@
 """Options that several commands share, and the settings that they make."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -41,6 +42,18 @@ def _field(kind: str, help: str) -> Decorator:
     return option(f"--{kind}", multiple=True, metavar="FIELD", help=f"{help} Repeatable.")
 
 
+def _without_login(
+    _context: click.Context, _option: click.Parameter, url: str | None
+) -> str | None:
+    """A login waits in the environment, so that workers get it and no setting holds it."""
+    if not url or url == "none":
+        return url
+    bare, login = settings.split_registry_url(url)
+    if login:
+        os.environ[settings.REGISTRY_VARIABLE] = url
+    return bare
+
+
 model = _group(
     option(
         "--name",
@@ -71,6 +84,12 @@ cluster = _group(
         "--envelope",
         type=click.Choice(settings.ENVELOPES),
         help="Read the payload of Kafka Connect's {schema, payload}.  [default: none]",
+    ),
+    option(
+        "--schema-registry",
+        metavar="URL",
+        callback=_without_login,
+        help="Read Avro, Protobuf and JSON as this registry says.  [default: none]",
     ),
 )
 fields = _group(
@@ -116,6 +135,11 @@ prediction = _group(
     option("--min-probability", default=0.0, metavar="P", help="Abstain below this."),
     option("--explain", is_flag=True, help="Add the features that decided."),
     keep,
+)
+predictions_format = option(
+    "--predictions-format",
+    type=click.Choice(settings.PREDICTION_FORMATS),
+    help="Avro needs --schema-registry.  [default: msgpack for --format msgpack, else json]",
 )
 source = _group(
     option("--columns", metavar="A,B", help="Names for the columns of a file with no header."),
@@ -170,6 +194,7 @@ class ParsedOptions:
         get = self.options.get
         fields = (settings.Field(name, kind) for kind in settings.KINDS for name in get(kind, ()))
         plain = self.pick("hash_bits", "label", "format", "max_classes", "envelope")
+        plain |= self.pick("schema_registry")
         return settings.Overrides(tuple(fields), classes=_split(get("classes")), **plain)
 
     @property

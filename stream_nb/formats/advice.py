@@ -48,7 +48,7 @@ def refine_errors(values: ByteStrings, errors: Int32s, options: ReadOptions) -> 
     not_object = (errors == reasons.NOT_OBJECT) | (errors == reasons.NOT_MSGPACK)
     if len(rows := np.flatnonzero(not_object & (values.ends - values.starts > 4))):
         first, second = (values.data[values.starts[rows] + at] for at in (0, 1))
-        errors[rows[first <= 1]] = reasons.FRAMED  # the magic byte
+        errors[rows[(first <= 1) & (not options.schema_registry)]] = reasons.FRAMED  # magic byte
         errors[rows[first == ord("[")]] = reasons.JSON_ARRAY
         errors[rows[(first == ord('"')) & (second == ord("{"))]] = reasons.ENCODED_TWICE
     if options.format == "json" and len(rows := np.flatnonzero(errors == reasons.NO_FIELDS)):

@@ -22,6 +22,8 @@ from stream_nb.formats.lines import LineFormat
 from stream_nb.formats.metadata import MetadataReader
 from stream_nb.formats.msgpack import MsgpackFormat
 from stream_nb.formats.numbers import read_numbers
+from stream_nb.formats.registry import RegistryFormat
+from stream_nb.formats.schemas import SchemaSource
 from stream_nb.formats.tokens import read_tokens
 from stream_nb.jit import Flags, Int32s, Ints, kernel
 from stream_nb.model.statistics import Examples
@@ -40,8 +42,14 @@ class RecordDecoder:
     """
 
     def __init__(
-        self, schema: Schema, options: ReadOptions, labeled: bool = True, extra: Sequence[str] = ()
+        self,
+        schema: Schema,
+        options: ReadOptions,
+        labeled: bool = True,
+        extra: Sequence[str] = (),
+        registry: SchemaSource | None = None,
     ) -> None:
+        """`registry` is the one that the options name. Only a topic's records need it."""
         if labeled and options.label in (*schema.names, WAS, WEIGHT):
             raise UsageError(f"{options.label!r} cannot be both the label and a field")
         self.schema, self.options, self._labeled = schema, options, labeled
@@ -52,6 +60,7 @@ class RecordDecoder:
         texts = set(schema.named("text"))
         self.paths = [FieldPath(name, name in texts) for name in self.names]
         self.format = FORMATS[options.format](self.paths, order, labeled, options.envelope)
+        self._registry, self._framed = registry, registry and RegistryFormat(registry, self.format)
         self._add_metadata = MetadataReader(self.paths, labeled, self._key_format)
         self._featurise = Featuriser(schema)
         self._is_scalar = np.isin(kinds, ["text", "category"])
@@ -64,7 +73,11 @@ class RecordDecoder:
     ) -> RecordBatch:
         source = records if isinstance(records, ConsumerRecords) else None
         values = records.values if isinstance(records, ConsumerRecords) else records
-        columns = self.format.parse(values)
+        if source and self.options.schema_registry:
+            assert self._framed, "the options name a schema registry"
+            columns = self._framed.parse(values, source.headers)
+        else:
+            columns = self.format.parse(values)
         if source:
             columns = self._add_metadata(columns, source)
         batch = self.from_columns(columns, explain, source)
@@ -87,7 +100,8 @@ class RecordDecoder:
         return reasons.message(int(error), self.names)
 
     def _key_format(self, paths: list[FieldPath]) -> Format:
-        return JsonFormat(paths, envelope=self.options.envelope)
+        plain = JsonFormat(paths, envelope=self.options.envelope)
+        return RegistryFormat(self._registry, plain) if self._registry else plain
 
     def _field_values(self, columns: Columns) -> FieldValues:
         ranges, data, records = self._ranges, columns.data, len(columns.errors)

@@ -1,7 +1,7 @@
 """Unlabeled records to predictions, which a kernel writes as JSON Lines."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -12,10 +12,13 @@ from stream_nb.formats.batch import ConsumerRecords, RecordBatch
 from stream_nb.formats.columns import STRING, Columns
 from stream_nb.formats.decoder import RecordDecoder
 from stream_nb.formats.json_writer import write_byte, write_integer, write_string
-from stream_nb.jit import Bytes, Floats, Ints, inlined, kernel
+from stream_nb.formats.schemas import SchemaSource
+from stream_nb.jit import Bytes, Floats, Int32s, Ints, inlined, kernel
 from stream_nb.model.explanation import Explanation, explain
 from stream_nb.model.model import ABSTENTIONS, UNCERTAIN, Model, Scores
 from stream_nb.settings import PredictionOptions, ReadOptions, Schema
+
+type PredictionWriter = Callable[[ByteStrings, Int32s], ByteStrings]  # from JSON, noting errors
 
 _EXPLAINED_AT_ONCE = 32  # learning waits meanwhile
 _PHRASES = (
@@ -57,11 +60,18 @@ class _Answers(NamedTuple):
 
 class Predictor:
     def __init__(
-        self, schema: Schema, options: PredictionOptions, reading: ReadOptions | None = None
+        self,
+        schema: Schema,
+        options: PredictionOptions,
+        reading: ReadOptions | None = None,
+        registry: SchemaSource | None = None,
+        write: PredictionWriter | None = None,
     ) -> None:
-        self.options = options
-        self.decoder = RecordDecoder(schema, reading or ReadOptions(), False, ("id", *options.keep))
-        repeated = dict.fromkeys(["id", *(options.keep or schema.named("text"))])
+        """Unless `write` is given, predictions take the format of the records."""
+        self.options, extra = options, ("id", *options.keep)
+        self.decoder = RecordDecoder(schema, reading or ReadOptions(), False, extra, registry)
+        self._write = write or self.decoder.format.predictions_from_json
+        repeated = repeated_fields(schema, options)
         self._repeated = np.array([self.decoder.names.index(name) for name in repeated], np.int64)
         self._field_names = tuple(msgspec.json.encode(name) + b":" for name in repeated)
 
@@ -105,7 +115,12 @@ class Predictor:
         out = ByteStrings(np.empty(room, np.uint8), *np.empty((2, len(scores.best)), np.int64))
         size = _write_predictions(batch.columns, template, answers, out)
         lines = out._replace(data=out.data[:size])
-        return self.decoder.format.predictions_from_json(lines, batch.errors)
+        return self._write(lines, batch.errors)
+
+
+def repeated_fields(schema: Schema, options: PredictionOptions) -> list[str]:
+    """The fields of a record that its prediction may repeat."""
+    return list(dict.fromkeys(["id", *(options.keep or schema.named("text"))]))
 
 
 def likeliest(scores: Scores, top: int) -> Ints:

@@ -50,6 +50,10 @@ TOO_MANY_TOKENS = _code("too_many_tokens", f"{{}} has more than {limits.TOKENS:,
 BAD_NUMBER = _code("bad_number", f"{{}} is not a number within {limits.NUMBER:g} of zero")
 BAD_IMAGE = _code("bad_image", "{} is not a PNG or JPEG image (base64 in JSON)")
 TOO_MANY_PIXELS = _code("too_many_pixels", f"{{}} has more than {limits.PIXELS:,} pixels")
+BAD_FRAME = _code("bad_frame", "the schema id in the record or its header is cut off or malformed")
+UNKNOWN_SCHEMA = _code("unknown_schema", "the schema registry does not know the record's schema id")
+BAD_SCHEMA = _code("bad_schema", "the record's schema cannot be used, and the log says why")
+NOT_AVRO = _code("not_avro", "the record is cut off or does not fit its Avro schema")
 PREDICTION_TOO_LARGE = _code("answer_too_large", "its prediction is too large for the topic")
 NOT_A_LINE = _code(
     "not_a_line",

@@ -1,11 +1,13 @@
 """What the decoders of a schema registry's formats share."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
+from uuid import UUID
 
 from stream_nb.byte_strings import ByteStrings
 from stream_nb.jit import Int32s
 
+type SchemaId = int | UUID
 type Wanted = frozenset[str] | None  # the paths that are read inside a value; None is all of it
 
 
@@ -13,6 +15,11 @@ class RegisteredSchema(NamedTuple):
     type: str  # AVRO, PROTOBUF or JSON
     text: str
     references: Mapping[str, RegisteredSchema]  # by the name under which `text` uses each
+
+
+class SchemaSource(Protocol):
+    def schemas(self, ids: Collection[SchemaId]) -> Mapping[SchemaId, RegisteredSchema]:
+        """The schemas of those ids that are known by now. Raises RegistryOutageError."""
 
 
 class Transcoder(Protocol):

@@ -51,7 +51,8 @@ class RangeCounter:
         return self.count(ranges).snapshot(fit_weights=False)
 
     def _read(self, state: ModelState, ranges: list[PartitionRange], advance: Advance) -> None:
-        starts, ends, decoder, empty_polls = {}, {}, state.decoder(), 0
+        decoder = state.decoder(self.cluster.registry(self.options.schema_registry))
+        starts, ends, empty_polls = {}, {}, 0
         for partition, start, end in ranges:
             starts[partition], ends[partition] = start, end
             state.offsets = state.offsets.extended(partition, start, start)

@@ -15,10 +15,13 @@ import numpy as np
 from stream_nb import sources
 from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import BrokerError, InputError, OutageError
+from stream_nb.formats.columns import FieldPath
 from stream_nb.formats.decoder import RecordDecoder
+from stream_nb.formats.schema_writer import SchemaWriter
 from stream_nb.jobs.inputs import Inputs, Progress, check_unlabeled, labeled_batches
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.outgoing import PackedBatch, pack
+from stream_nb.kafka.registry import SchemaRegistry
 from stream_nb.kafka.topics import LABELED, Topic, Topics
 from stream_nb.kafka.wire import ProducerRecords
 from stream_nb.kafka.writer import Writer
@@ -54,7 +57,10 @@ def send(
             topic = topics.ensure(names.unlabeled)
     decoder, sender = RecordDecoder(schema, options, labeled), Sender(cluster, topic)
     checked = _checked(inputs.read(schema, options, "checking"), schema, options, labeled)
-    chunks = (_encoded(rows, decoder, topic) for rows in checked)
+    registry = cluster.registry(options.schema_registry)
+    kept = [FieldPath(name) for name in inputs.options.keep]
+    writer = _schema_writer(registry, topic, [*decoder.paths, *kept]) if registry else None
+    chunks = (_encoded(rows, decoder, writer, topic) for rows in checked)
     if list(inputs.names) == ["-"]:
         return sender.stream(chunks), topic.name
     work = [topic.name, Path.cwd(), inputs.options.query, *map(sources.shown, inputs.names)]
@@ -76,10 +82,28 @@ def _checked(
         yield rows
 
 
-def _encoded(rows: Rows, decoder: RecordDecoder, topic: Topic) -> ByteStrings:
-    """The records in the topic's format."""
-    errors = np.zeros(len(rows), np.int32)
-    values = decoder.format.from_json(ByteStrings.of_lines(rows.jsonl), errors)
+def _schema_writer(
+    registry: SchemaRegistry, topic: Topic, paths: list[FieldPath]
+) -> SchemaWriter | None:
+    subject = f"{topic.name}-value"
+    if not (latest := registry.latest(subject)):
+        log.info("the schema registry has no subject %s, so records go with no schema", subject)
+        return None
+    try:
+        return SchemaWriter(registry, *latest, paths)
+    except ValueError as error:
+        raise InputError(f"cannot write in the schema of {subject}: {str(error)!r}") from None
+
+
+def _encoded(
+    rows: Rows, decoder: RecordDecoder, writer: SchemaWriter | None, topic: Topic
+) -> ByteStrings:
+    """The records in the topic's registered schema, or else in its format."""
+    records, errors = ByteStrings.of_lines(rows.jsonl), np.zeros(len(rows), np.int32)
+    if writer:
+        values = writer(records, lambda row: f"{rows.where(row)} does not fit {topic.name}-value")
+    else:
+        values = decoder.format.from_json(records, errors)
     for row in errors.nonzero()[0][:1].tolist():
         raise InputError(f"{rows.where(row)}: {decoder.message(errors[row])}")
     for row in ProducerRecords.of_values(values).too_large(topic.batch_bytes).nonzero()[0].tolist():

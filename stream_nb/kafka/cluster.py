@@ -18,6 +18,7 @@ from stream_nb.errors import (
     OutageError,
     UnreachableError,
 )
+from stream_nb.kafka.registry import SchemaRegistry
 from stream_nb.kafka.security import read_client_config
 
 DEFAULT_BOOTSTRAP = "localhost:9092"
@@ -47,6 +48,10 @@ class Cluster:
 
     bootstrap: str | None = None
     config: Path | None = None
+
+    def registry(self, url: str | None) -> SchemaRegistry | None:
+        """A client of the schema registry at `url`, if there is one."""
+        return SchemaRegistry(url, self.config) if url else None
 
     def connect(self, kind: Callable[..., Any], **options: object) -> Any:
         given = read_client_config(self.config) if self.config else {}

@@ -1,17 +1,23 @@
-"""From the properties file of Kafka's Java tools, or of kcat, to kafka-python's arguments.
+"""From the properties file of Kafka's Java tools, or of kcat, to kafka-python's arguments, and to a
+schema registry's login.
 
 No message here repeats a value that could be a secret.
 """
 
+import base64
 import logging
+import os
 import re
+import ssl
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from jproperties import ParseError, Properties
 
 from stream_nb.errors import UsageError
 from stream_nb.kafka import tls
+from stream_nb.settings import REGISTRY_VARIABLE, split_registry_url
 
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _LOGIN_MODULES = {
@@ -27,7 +33,15 @@ _KNOWN_KEYS = {"security.protocol", *_SASL_KEYS, *tls.KEYS}
 _SECURITY_KEY = re.compile(
     r"(?:^|[._-])(?:ssl|tls|sasl|security|username|password)(?:$|[._-])|^config\.providers", re.I
 )
-_OTHER_SERVICES = ("schema.registry.", "basic.auth.", "bearer.auth.")
+_REGISTRY = "schema.registry."
+_REGISTRY_PREFIXES = (_REGISTRY, "basic.auth.", "bearer.auth.")
+_BASIC_SOURCE, _USER_INFO = "basic.auth.credentials.source", "basic.auth.user.info"
+_BEARER_SOURCE, _TOKEN = "bearer.auth.credentials.source", "bearer.auth.token"
+_BEARER_HEADERS = {
+    "bearer.auth.logical.cluster": "target-sr-cluster",
+    "bearer.auth.identity.pool.id": "Confluent-Identity-Pool-Id",
+}
+_REGISTRY_KEYS = {_BASIC_SOURCE, _USER_INFO, _BEARER_SOURCE, _TOKEN, *_BEARER_HEADERS, *tls.KEYS}
 _KCAT_KEY = re.compile(
     r"^\s*(?:sasl\.(?:username|password)|ssl\.(?:ca|certificate|key)\.(?:location|pem))\s*=", re.M
 )
@@ -48,6 +62,11 @@ class _Secret(str):
         return "'[hidden]'"
 
 
+class RegistryAccess(NamedTuple):
+    headers: dict[str, str]
+    tls: ssl.SSLContext
+
+
 def _above_debug(record: logging.LogRecord) -> bool:
     return record.levelno > logging.DEBUG
 
@@ -61,6 +80,66 @@ def read_client_config(path: Path) -> dict[str, Any]:
         return _client_config(_read_settings(path))
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
+
+
+def read_registry_access(url: str, path: Path | None) -> RegistryAccess:
+    """The login and TLS for the registry at `url`.
+
+    A login that was given in the URL waits in the environment, where workers find it too.
+    """
+    given = os.environ.get(REGISTRY_VARIABLE, "")
+    bare, user_info = split_registry_url(given) if "@" in given else (None, "")
+    try:
+        settings = _read_settings(path) if path else {}
+        own = _registry_settings(settings)
+        if "https://" not in url and (unused := sorted(tls.STORE_KEYS & own.keys())):
+            raise UsageError(f"{_REGISTRY}{unused[0]} would be unused: give an https:// URL")
+        headers = _registry_login(own, settings, unquote(user_info) if bare == url else "")
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+    try:
+        return RegistryAccess(headers, tls.client_context(own))
+    except UsageError as error:
+        raise UsageError(f"{path}, among the settings under {_REGISTRY}*: {error}") from None
+
+
+def _registry_settings(settings: dict[str, str]) -> dict[str, str]:
+    """Without their prefix, which Confluent's clients allow before a login's names too."""
+    own: dict[str, str] = {}
+    for key, value in settings.items():
+        name = key.removeprefix(_REGISTRY)
+        if not key.startswith(_REGISTRY_PREFIXES):
+            continue
+        if name not in _REGISTRY_KEYS and (_SECURITY_KEY.search(name) or ".auth." in name):
+            raise _unsupported(key)
+        if own.setdefault(name, value) != value:
+            raise UsageError(f"{name} is set twice, under two names: keep one")
+    return own
+
+
+def _registry_login(own: dict[str, str], kafka: dict[str, str], in_url: str) -> dict[str, str]:
+    if own.get(_BEARER_SOURCE, "STATIC_TOKEN").upper() != "STATIC_TOKEN":
+        raise UsageError(f"{_BEARER_SOURCE} supports only STATIC_TOKEN")
+    source, inherited = own.get(_BASIC_SOURCE, "URL").upper(), ""
+    if source == "SASL_INHERIT":
+        inherited = "{sasl_plain_username}:{sasl_plain_password}".format(**_sasl_config(kafka))
+    elif source not in ("URL", "USER_INFO"):
+        raise UsageError(f"{_BASIC_SOURCE} must be URL, USER_INFO or SASL_INHERIT")
+    basic = {in_url, own.get(_USER_INFO, ""), inherited} - {""}
+    if len(basic) + (_TOKEN in own) > 1:
+        raise UsageError("the schema registry is given two logins, here or in its URL: keep one")
+    if ":" not in own.get(_USER_INFO, ":"):
+        raise UsageError(f"{_USER_INFO} must read NAME:PASSWORD")
+    for key in own.keys() & {_TOKEN, *_BEARER_HEADERS}:
+        if not re.fullmatch("[!-~]+", own[key]):  # the HTTP library's error would repeat it
+            raise UsageError(f"{key} must be ASCII, with no spaces")
+    headers = {header: own[key] for key, header in _BEARER_HEADERS.items() if key in own}
+    for login in basic:
+        encoded = base64.b64encode(login.encode(errors="surrogateescape")).decode()
+        headers["Authorization"] = _Secret(f"Basic {encoded}")
+    if _TOKEN in own:
+        headers["Authorization"] = _Secret(f"Bearer {own[_TOKEN]}")
+    return headers
 
 
 def _read_settings(path: Path) -> dict[str, str]:
@@ -112,12 +191,16 @@ def _client_config(settings: dict[str, str]) -> dict[str, Any]:
 
 def _refuse_unknown(settings: dict[str, str]) -> None:
     for key in settings:
-        ours = not key.startswith(_OTHER_SERVICES)
+        ours = not key.startswith(_REGISTRY_PREFIXES)
         if ours and key not in _KNOWN_KEYS and _SECURITY_KEY.search(key):
-            raise UsageError(
-                f"the security setting {key!r} is unknown or not supported: "
-                "correct or remove it (docs/security.md lists the supported ones)"
-            )
+            raise _unsupported(key)
+
+
+def _unsupported(key: str) -> UsageError:
+    return UsageError(
+        f"the security setting {key!r} is unknown or not supported: "
+        "correct or remove it (docs/security.md lists the supported ones)"
+    )
 
 
 def _refuse_unused(settings: dict[str, str], keys: set[str], protocol: str, fix: str) -> None:

@@ -37,7 +37,7 @@ class LearningLoop(Loop):
         self, settings: ServiceSettings, state: ModelState, status: Status, stop: threading.Event
     ) -> None:
         super().__init__(settings, state, status, stop)
-        self._decoder = state.decoder()
+        self._decoder = state.decoder(self.registry)
         self._initial_ends: dict[int, int] | None = None  # reaching these is catching up
         self._ends: dict[int, int] = {}
         self._first_rejected: list[bytes] = []  # while nothing has been learned

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from stream_nb.errors import OutageError
 from stream_nb.kafka.cluster import Cluster
+from stream_nb.kafka.registry import SchemaRegistry
 from stream_nb.service.status import Status
 from stream_nb.settings import Overrides, PredictionOptions, ScoringOptions, TopicNames
 from stream_nb.state import ModelState, SnapshotStore
@@ -32,6 +33,7 @@ class ServiceSettings:
     accept_gap: bool = False
     instance: str | None = None
     checkpoint_every: float = 30.0
+    predictions_format: str | None = None  # by default, it follows the records' format
 
 
 class Interval:
@@ -61,6 +63,14 @@ class Loop:
         self.settings, self.state, self.status, self.stop = settings, state, status, stop
         self._backoff = 0.0
         self._causes: set[str] = set()  # that have been logged in this outage
+        self._registry = settings.cluster.registry(state.options.schema_registry)
+
+    @property
+    def registry(self) -> SchemaRegistry | None:
+        """A reloaded snapshot can name another."""
+        if (url := self.state.options.schema_registry) != (self._registry and self._registry.url):
+            self._registry = self.settings.cluster.registry(url)
+        return self._registry
 
     def attempt(self) -> None:
         raise NotImplementedError
@@ -69,6 +79,8 @@ class Loop:
         while not self.stop.wait(self._backoff):
             self.status.heartbeat(self.name)
             try:
+                if registry := self.registry:
+                    registry.retry()  # first, since Kafka's answers would end its outage
                 self.attempt()
                 break
             except OutageError as error:

@@ -4,13 +4,17 @@ import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from stream_nb.errors import EmptyModelError, InstanceTakenError, OutageError
+from stream_nb.errors import EmptyModelError, InstanceTakenError, OutageError, UsageError
 from stream_nb.kafka.reader import GroupReader
 from stream_nb.kafka.topics import REJECTED, Topic, Topics
 from stream_nb.kafka.writer import Writer
 from stream_nb.service.loop import CHECK_EVERY, Interval, Loop, ServiceSettings
 from stream_nb.service.status import Status
-from stream_nb.service.transactions import ModelChangedError, TransactionalScorer
+from stream_nb.service.transactions import (
+    AVRO_NEEDS_REGISTRY,
+    ModelChangedError,
+    TransactionalScorer,
+)
 from stream_nb.state import ModelState
 
 # Brokers look for expired transactions every 10 s, so readers wait for a dead one 14 s at most.
@@ -28,6 +32,9 @@ class ScoringLoop(Loop):
     ) -> None:
         super().__init__(settings, state, status, stop)
         assert settings.instance
+        # A scorer by itself may yet get the registry from a snapshot.
+        if settings.predictions_format == "avro" and not (self.registry or settings.only):
+            raise UsageError(AVRO_NEEDS_REGISTRY)
         self._instance = settings.instance
         self._initial_ends: dict[int, int] = {}  # where --until-idle stops
         self._fenced_at = self._failed_at = -math.inf

@@ -5,10 +5,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
-from stream_nb.errors import OutageError
+from stream_nb.errors import OutageError, UsageError
 from stream_nb.formats import reasons
+from stream_nb.formats.avro_predictions import AvroPredictionWriter
 from stream_nb.formats.batch import ConsumerRecords
-from stream_nb.formats.predictions import Predictions, Predictor
+from stream_nb.formats.decoder import FORMATS
+from stream_nb.formats.predictions import Predictions, PredictionWriter, Predictor, repeated_fields
+from stream_nb.formats.registry import without_schema_header
 from stream_nb.kafka import outgoing
 from stream_nb.kafka.reader import GroupReader, Membership
 from stream_nb.kafka.topics import Topic
@@ -16,6 +19,7 @@ from stream_nb.kafka.wire import ProducerRecords
 from stream_nb.kafka.writer import Writer
 from stream_nb.service.loop import LONGEST_POLL, Loop
 
+AVRO_NEEDS_REGISTRY = "--predictions-format avro needs --schema-registry"
 _LONGEST_LINGER = 0.1  # seconds for which one transaction gathers predictions
 
 
@@ -33,6 +37,20 @@ class ModelChangedError(Exception):
     """The model has been emptied, or replaced by one that reads records differently."""
 
 
+def make_predictor(loop: Loop) -> Predictor:
+    """For Avro, this registers the predictions' schema."""
+    settings, state, registry = loop.settings, loop.state, loop.registry
+    write: PredictionWriter | None = None
+    if settings.predictions_format == "avro":
+        if not registry:
+            raise UsageError(AVRO_NEEDS_REGISTRY)
+        register = partial(registry.register, f"{settings.names.predictions}-value")
+        write = AvroPredictionWriter(repeated_fields(state.schema, settings.prediction), register)
+    elif settings.predictions_format:
+        write = FORMATS[settings.predictions_format](()).predictions_from_json
+    return Predictor(state.schema, settings.prediction, state.options, registry, write)
+
+
 class TransactionalScorer:
     """Consumes, scores and produces. The next transaction is gathered while the last commits."""
 
@@ -48,7 +66,7 @@ class TransactionalScorer:
         self._reader, self._writer, self._committer = reader, writer, committer
         self._loop, self._status, self._source = loop, loop.status, loop.settings.names.unlabeled
         self._predictions, self._rejected = predictions, rejected
-        self._predictor = Predictor(loop.state.schema, loop.settings.prediction, loop.state.options)
+        self._predictor = make_predictor(loop)
         self._gathering: _Transaction | None = None
         self._committing: Future[None] | None = None
 
@@ -103,7 +121,8 @@ class TransactionalScorer:
         if not predictions.scores.classes:
             raise ModelChangedError
         keys = outgoing.prediction_keys(topic, self._source, records)
-        output = ProducerRecords(keys, self._predictor.encode(predictions), records.headers)
+        headers = without_schema_header(records.headers)
+        output = ProducerRecords(keys, self._predictor.encode(predictions), headers)
         batch.columns.reject(output.too_large(topic.batch_bytes), reasons.PREDICTION_TOO_LARGE)
         good = batch.errors == 0 if batch.errors.any() else slice(None)
         if batch.errors.any():

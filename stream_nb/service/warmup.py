@@ -4,12 +4,18 @@
 """
 
 import importlib.util
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
 
 import msgspec
 
 from stream_nb.byte_strings import ByteStrings
+from stream_nb.errors import MissingExtraError, RegistryOutageError
 from stream_nb.formats.json_scanner import split_array
 from stream_nb.formats.predictions import Predictor
+from stream_nb.formats.registry import RegistryDecoder, frame_of, without_schema_header
+from stream_nb.formats.schemas import RegisteredSchema, SchemaId
 from stream_nb.kafka import incoming, outgoing
 from stream_nb.kafka.topics import Topic
 from stream_nb.kafka.wire import ProducerRecords
@@ -38,11 +44,29 @@ def warm_up(kinds: set[str], options: ReadOptions) -> None:
     state.learn(state.decoder()(records))
     state.restore(state.snapshot())
     state.model.digest()
-    predictor = Predictor(schema, PredictionOptions(), options)
+    if options.schema_registry:
+        _warm_up_registry()
+    predictor = Predictor(schema, PredictionOptions(), replace(options, schema_registry=None))
     for _, predictions in predictor(state.model, records):
         predictor.encode(predictions)
+
+
+class _Schemas:
+    def schemas(self, ids: Collection[SchemaId]) -> dict[SchemaId, RegisteredSchema]:
+        proto = RegisteredSchema("PROTOBUF", 'syntax = "proto3"; message A {}', {})
+        return {0: RegisteredSchema("AVRO", '"float"', {}), 1: proto}
+
+
+def _warm_up_registry() -> None:
+    decode = RegistryDecoder(_Schemas()).decode
+    decode(ByteStrings.of([frame_of(0) + bytes(4), b"{}"]))
+    with suppress(OSError, MissingExtraError, RegistryOutageError):  # what protoc needs, other formats do not
+        decode(ByteStrings.of([frame_of(1) + bytes(1)]))
+    without_schema_header(ByteStrings.of([outgoing.encode_headers([("a", "b" * 20)])]))
 
 
 if __name__ == "__main__":
     missing = set() if importlib.util.find_spec("PIL") else {"image"}
     warm_up(set(KINDS) - missing, ReadOptions(format="text"))
+    if importlib.util.find_spec("fastavro"):
+        _warm_up_registry()

@@ -9,6 +9,7 @@ import numpy as np
 from stream_nb.errors import MergeError
 from stream_nb.formats.batch import RecordBatch
 from stream_nb.formats.decoder import RecordDecoder
+from stream_nb.formats.schemas import SchemaSource
 from stream_nb.model.model import Model
 from stream_nb.model.statistics import Examples
 from stream_nb.settings import ReadOptions, Schema, ScoringOptions
@@ -70,9 +71,9 @@ class ModelState:
         with self.model.learning_lock:
             return Coverage(self.records, self.offsets, self.from_files)
 
-    def decoder(self) -> RecordDecoder:
+    def decoder(self, registry: SchemaSource | None = None) -> RecordDecoder:
         """For the labeled topic's records."""
-        return RecordDecoder(self.schema, self.options)
+        return RecordDecoder(self.schema, self.options, registry=registry)
 
     def follow(self, topic: str, topic_id: str, starts: dict[int, int], accept_gap: bool) -> None:
         """Bind the counts to the labeled topic, whose partitions' logs begin at `starts`."""
@@ -90,7 +91,8 @@ class ModelState:
         if row is None:
             return batch, None
         partition, offset = batch.from_topic().locations[:, row].tolist()
-        return self.decoder()(batch.from_topic().take(slice(0, row))), (
+        columns, source = batch.columns.take(slice(0, row)), batch.from_topic().take(slice(0, row))
+        return self.decoder().from_columns(columns, source=source), (
             f"learning has halted at {self.offsets.topic} partition {partition} offset {offset}, "
             f"whose label would make more than {self.options.max_classes:,} classes: raise "
             "--max-classes, or list the real ones with --classes"
@@ -120,7 +122,8 @@ class ModelState:
         options = self.options
         if other.offsets.partitions:  # a topic goes on being read as it was
             options = replace(other.options, max_classes=self.options.max_classes)
-            if self.offsets.partitions and options != self.options:
+            alike = options.counts_like(self.options) and options.classes == self.options.classes
+            if self.offsets.partitions and not alike:
                 raise MergeError(
                     "cannot merge counts of a topic that differ in --classes or in how it is read"
                 )

@@ -25,3 +25,9 @@ def test_a_damaged_protobuf_record_is_read_within_bounds_or_rejected(pytestconfi
     counts = fuzz(pytestconfig, "protobuf", 150)
     assert min(counts["records read"], counts["records rejected"]) > 500
     assert min(counts["schemas read"], counts["schemas refused"]) > 20
+
+
+def test_a_damaged_avro_record_or_frame_is_read_within_bounds_or_rejected(pytestconfig):
+    counts = fuzz(pytestconfig, "avro", 400)
+    assert min(counts["read"], counts["not_avro"]) > 200
+    assert min(counts["bad_frame"], counts["unknown_schema"], counts["out_of_range"]) > 5
