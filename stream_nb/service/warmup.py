@@ -60,7 +60,7 @@ class _Schemas:
 def _warm_up_registry() -> None:
     decode = RegistryDecoder(_Schemas()).decode
     decode(ByteStrings.of([frame_of(0) + bytes(4), b"{}"]))
-    with suppress(OSError, MissingExtraError, RegistryOutageError):  # what protoc needs, other formats do not
+    with suppress(MissingExtraError, RegistryOutageError):  # only Protobuf needs protoc
         decode(ByteStrings.of([frame_of(1) + bytes(1)]))
     without_schema_header(ByteStrings.of([outgoing.encode_headers([("a", "b" * 20)])]))
 
