@@ -15,9 +15,10 @@ from typing import NamedTuple
 
 import psutil
 
-from scripts.benchmarks import datasets
+from scripts.benchmarks import datasets, schemas
 from stream_nb.localkafka import LocalKafka
 from tests.support.commands import Site
+from tests.support.registry import StandInRegistry
 
 
 class Cost(NamedTuple):
@@ -37,6 +38,12 @@ class Bench:
     def bootstrap(self):
         given = os.environ.get("STREAM_NB_TEST_BOOTSTRAP")
         return given or self.stack.enter_context(LocalKafka(self.folder / "kafka")).bootstrap
+
+    @cached_property
+    def registry(self):
+        """The URL of a stand-in that holds the words' schemas."""
+        schemas.register(registry := self.stack.enter_context(StandInRegistry()))
+        return registry.url
 
     @cached_property
     def words(self):

@@ -8,6 +8,13 @@ import msgspec
 
 from scripts.benchmarks import datasets
 from scripts.benchmarks.bench import repeated
+from scripts.benchmarks.schemas import CODECS
+
+_ENCODERS = {
+    "json": msgspec.json.encode,
+    "msgpack": msgspec.msgpack.encode,
+    "text": lambda record: "\t".join(v for k, v in record.items() if k != "id").encode(),
+}
 
 
 @dataclass(frozen=True)
@@ -32,14 +39,11 @@ class Case:
     @property
     def arguments(self):
         named = [part for name in self.fields for part in (f"--{self.option_kind}", name)]
-        return [*named, "--format", self.format, *self.options]
+        format = "json" if self.format in CODECS else self.format
+        return [*named, "--format", format, *self.options]
 
     def values(self, labeled, count):
-        rng, encode = random.Random(0), {
-            "json": msgspec.json.encode,
-            "msgpack": msgspec.msgpack.encode,
-            "text": lambda record: "\t".join(v for k, v in record.items() if k != "id").encode(),
-        }[self.format]  # fmt: skip
+        rng, encode = random.Random(0), _ENCODERS.get(self.format) or CODECS[self.format]()[0]
         records = self.train if labeled else [{"id": at, **x} for at, x in enumerate(self.test)]
         encoded = [b'{"text": oops' if rng.random() < self.bad else encode(x) for x in records]
         return repeated(encoded, count)
@@ -94,6 +98,10 @@ def transports(bench):
     base = words(bench, 1_000_000)
     for format in "msgpack", "text":
         yield replace(base, name=f"format {format}", format=format)
+    for format in "json", *CODECS:
+        yield replace(base, name=f"schemas: {format}", format=format, records=3_000_000)
+    as_avro = "--predictions-format", "avro"
+    yield replace(base, name="schemas: avro predictions", format="avro", options=as_avro)
     for codec in "gzip", "snappy", "lz4", "zstd":
         yield replace(base, name=codec, producer={"compression.type": codec})
     for partitions in 1, 64:

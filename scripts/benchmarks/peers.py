@@ -1,4 +1,7 @@
-"""The fastest Python pipeline that we know: confluent-kafka, msgspec and scikit-learn."""
+"""The fastest Python pipeline that we know: confluent-kafka, msgspec and scikit-learn.
+
+For Avro and Protobuf it calls fastavro and protobuf directly, and asks no registry.
+"""
 
 import base64
 import io
@@ -11,6 +14,8 @@ from PIL import Image
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
+
+from scripts.benchmarks.schemas import CODECS
 
 BATCH = 50_000
 
@@ -46,7 +51,7 @@ class Pipeline:
             "json": msgspec.json.Decoder().decode,
             "msgpack": msgspec.msgpack.Decoder().decode,
             "text": lambda line: dict(zip(("text", "label"), line.decode().split("\t"))),  # noqa: B905
-        }[format]
+        }.get(format) or CODECS[format]()[1]
 
     def learn(self, count):
         """Records a second."""

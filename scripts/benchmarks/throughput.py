@@ -8,6 +8,7 @@ from confluent_kafka import Consumer, TopicPartition
 from scripts.benchmarks import cases
 from scripts.benchmarks.bench import compare, cost_of, show
 from scripts.benchmarks.peers import Pipeline
+from scripts.benchmarks.schemas import CODECS
 
 
 def headline(bench):
@@ -69,8 +70,10 @@ def _measure(bench, case, peer_share):
         for role in "labeled", "unlabeled", "predictions", "rejected":
             site.create(role, case.partitions)
 
+        registry = ["--schema-registry", bench.registry] if case.format in CODECS else []
+
         def run():
-            return cost_of(lambda: site.start("run", "--until-idle", *case.arguments))
+            return cost_of(lambda: site.start("run", "--until-idle", *case.arguments, *registry))
 
         for role, theirs in ("labeled", peer.learn), ("unlabeled", peer.score):
             fill(site, case, role, count)
