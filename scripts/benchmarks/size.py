@@ -57,5 +57,5 @@ def hash_bits(bench):
         model.learn_many(texts, labels)
         model.save(path)
         right = sum(a == b for a, b in zip(model.predict_many(asked), truth, strict=True))
-        cells = len(load(path).statistics.counts.keys)
+        cells = load(path).statistics.counts.cells()
         show(f"--hash-bits {bits}", f"accuracy {100 * right / len(truth):.1f}, {cells:,} cells")

@@ -8,6 +8,7 @@ import numpy as np
 from stream_nb.features.hashing import FULL_MASK, key_of, mix
 from stream_nb.intrinsics import rarely
 from stream_nb.jit import Flags, Floats, Int32s, Ints, kernel, signed, unsigned
+from stream_nb.settings import FEATURISER_VERSION
 
 _FEW = 1023  # features; an index for this many keeps collisions rare in ordinary records
 
@@ -61,6 +62,12 @@ class Bags(NamedTuple):
         """No bag has more keys than this."""
         return max(_longest(self.starts), _FEW) if len(self.keys) > _FEW else _FEW
 
+    def totals(self) -> Ints:
+        """Each bag's sum of counts."""
+        totals = np.zeros(len(self.starts) - 1, np.int64)
+        _add_up(self.starts, self.counts, totals)
+        return totals
+
     def merged(self) -> Bags:
         """Add up the counts of keys that stand more than once in a bag, in place."""
         _merge(*self, np.zeros(4 << self.bound().bit_length(), np.int32))
@@ -79,10 +86,17 @@ class Features(NamedTuple):
     present: Flags  # [record, field]
 
     @classmethod
-    def stack(cls, batches: Sequence[Features]) -> Features:
-        bags = Bags.stack([batch.bags for batch in batches])
-        numbers = np.concatenate([batch.numbers for batch in batches])
-        return cls(bags, numbers, np.concatenate([batch.present for batch in batches]))
+    def gather(cls, batches: Sequence[Features], rows: Ints) -> Features:
+        """Some rows of the batches, which are numbered through. No other row is copied."""
+        sizes = np.concatenate([np.diff(batch.bags.starts) for batch in batches])[rows]
+        starts = np.concatenate([[0], np.cumsum(sizes)])
+        bags, order = Bags.room(0, starts[-1])._replace(starts=starts), np.argsort(rows)
+        firsts = np.cumsum([0, *(batch.records for batch in batches)])
+        places = np.split(order, np.searchsorted(rows[order], firsts[1:-1]))
+        for batch, first, own in zip(batches, firsts, places, strict=False):
+            _append_rows(batch.bags, rows[own] - first, starts[own], bags)
+        numbers = np.concatenate([batch.numbers for batch in batches])[rows]
+        return cls(bags, numbers, np.concatenate([batch.present for batch in batches])[rows])
 
     @property
     def records(self) -> int:
@@ -98,10 +112,10 @@ class Features(NamedTuple):
         bags = self.bags._replace(starts=self.bags.starts[rows.start : rows.stop + 1])
         return Features(bags, self.numbers[rows], self.present[rows])
 
-    def identities(self) -> Ints:
+    def identities(self, featuriser: int = FEATURISER_VERSION) -> Ints:
         """A key for each record, equal where the model cannot tell two records apart."""
-        identities = np.empty(self.records, np.int64)
-        _identify(*self.bags, self.numbers.view(np.int64), self.present, identities)
+        identities, numbers = np.empty(self.records, np.int64), self.numbers.view(np.int64)
+        _identify(*self.bags, numbers, self.present, featuriser > 1, identities)
         return identities
 
 
@@ -111,6 +125,13 @@ def _longest(starts: Ints) -> int:
     for row in range(len(starts) - 1):
         longest = max(longest, starts[row + 1] - starts[row])
     return longest
+
+
+@kernel
+def _add_up(starts: Ints, counts: Int32s, totals: Ints) -> None:
+    for row in range(len(totals)):
+        for at in range(starts[row], starts[row + 1]):
+            totals[row] += counts[unsigned(at)]
 
 
 @kernel
@@ -147,12 +168,17 @@ def _append_rows(source: Bags, rows: Ints, ends: Ints, out: Bags) -> None:
 
 @kernel
 def _identify(
-    starts: Ints, keys: Ints, counts: Int32s, numbers: Ints, present: Flags, out: Ints
+    starts: Ints, keys: Ints, counts: Int32s, numbers: Ints, present: Flags, rehash: bool, out: Ints
 ) -> None:
+    """Hash a sum over the bag, which has no order, and then the rest.
+
+    Without `rehash`, as in featuriser 1, records that swap values between fields have equal sums.
+    """
     for row in range(len(out)):
         total = unsigned(0)
         for at in range(starts[row], starts[row + 1]):
-            total += unsigned(keys[unsigned(at)]) * unsigned(counts[unsigned(at)])
+            key = keys[unsigned(at)]
+            total += unsigned(mix(key, 0) if rehash else key) * unsigned(counts[unsigned(at)])
         state = mix(0, total)
         for column in range(numbers.shape[1]):
             state = mix(state, numbers[row, column])

@@ -1,6 +1,5 @@
 """Why a record got its label: signed contributions that add up to the margin."""
 
-from collections import defaultdict
 from typing import TypedDict
 
 import numpy as np
@@ -8,7 +7,8 @@ import numpy as np
 from stream_nb.features.batch import Bags, Features
 from stream_nb.features.glossary import Glossary
 from stream_nb.features.hashing import HASH_BITS
-from stream_nb.jit import Floats
+from stream_nb.jit import Floats, Ints
+from stream_nb.model.likelihood import WeightTable
 from stream_nb.model.model import Model, Scores, View
 
 SHOWN = 12
@@ -37,65 +37,83 @@ def explain(
     label = scores.classes[scores.best[row]]
     if len(scores.classes) == 1:
         return Explanation(label=label, against=None, margin=0.0, contributions=[])
+    best, record = int(scores.best[row]), features.take(np.array([row]))
     with model.viewed() as view:
-        record = features.take(np.array([row]))
-        whole = _log_likelihoods(model, view, record)[0] + view.intercepts
-        ranking = whole[view.coefficients.order]
-        ranking[scores.best[row]] = -np.inf
-        pair = view.coefficients.order[[scores.best[row], ranking.argmax()]]
-        parts = _parts(model, view, record, glossary, pair.tolist())
-    margin = float(whole[pair[0]] - whole[pair[1]])
-    ranked = sorted((part for part in parts.items() if part[1]), key=lambda part: -abs(part[1]))
-    if len(ranked) > SHOWN:
-        rest = sum(amount for _, amount in ranked[SHOWN - 1 :])
-        ranked[SHOWN - 1 :] = [((None, "rest", f"{len(ranked) - SHOWN + 1} more"), rest)]
+        sums, _, (span,) = model.scorer.log_likelihoods(record, view.distributions, view.weights)
+        whole = (sums[0, 0] + view.intercepts[span])[view.order]
+        if len(shares := model.answer_floods(record, view.order)[1]):
+            whole = np.log(shares[0])
+        second = int(np.where(np.arange(len(whole)) == best, -np.inf, whole).argmax())
+        margin, pair = float(whole[best] - whole[second]), view.order[[best, second]]
+        if len(shares):
+            parts = [
+                Contribution(field=None, family="own labels", feature=None, contribution=margin)
+            ]
+        else:
+            parts = _largest_parts(model, view, record, glossary, span, pair)
     return Explanation(
-        label=label,
-        against=scores.classes[int(ranking.argmax())],
-        margin=margin,
-        contributions=[
-            Contribution(field=field, family=family, feature=feature, contribution=amount)
-            for (field, family, feature), amount in ranked
-        ],
+        label=label, against=scores.classes[second], margin=margin, contributions=parts
     )
 
 
-def _log_likelihoods(model: Model, view: View, features: Features) -> Floats:
-    weights = view.coefficients.weights
-    return model.scorer.log_likelihoods(features, view.distributions, weights)[0][:, 0]
-
-
-def _parts(
-    model: Model, view: View, record: Features, glossary: Glossary, pair: list[int]
-) -> dict[tuple[str | None, str, str | None], float]:
-    """Score each feature, number and field's absences as a record of its own."""
-    fields, families = model.featuriser.fields, model.featuriser.families
-    keys, numbers = record.bags.keys, record.numbers.shape[1]
-    rows = len(keys) + len(fields)
-    pieces = Features(
-        Bags(np.minimum(np.arange(rows + 1), len(keys)), keys, record.bags.counts),
-        np.full((rows, numbers), np.nan),
-        np.zeros((rows, len(fields)), np.bool_),
+def _largest_parts(
+    model: Model, view: View, record: Features, glossary: Glossary, span: int, pair: Ints
+) -> list[Contribution]:
+    """Rank the prior, fields, image families and features, and name only those that are shown."""
+    fields, families, keys = model.featuriser.fields, model.featuriser.families, record.bags.keys
+    weights = WeightTable(np.empty(0, np.int64), view.weights.rows[span, None], view.weights.fitted)
+    by_feature = model.scorer.feature_margins(
+        record.bags, view.distributions.features, weights, pair
     )
-    np.fill_diagonal(pieces.present[len(keys) :], record.present[0])
-    np.fill_diagonal(pieces.numbers[rows - numbers :], record.numbers[0])
-    margins: list[float] = []
-    for some in model.batches(rows):
-        logits = _log_likelihoods(model, view, pieces.part(some))
-        margins += (logits[:, pair[0]] - logits[:, pair[1]]).tolist()
+    owners = (keys >> HASH_BITS) - 1
+    in_image = np.array([family.kind == "image" for family in families])[owners]
+    by_family = np.bincount(owners[in_image], by_feature[in_image], len(families))
+    by_feature[in_image] = 0
+    prior = view.intercepts[span, pair[0]] - view.intercepts[span, pair[1]]
+    by_field = _field_margins(model, view, record, weights, pair)
+    amounts = np.concatenate([[prior], by_feature, by_family, by_field])
 
-    values = dict(zip(fields[len(fields) - numbers :], record.numbers[0].tolist(), strict=True))
-    shown = {field.name: f"{value:.12g}" for field, value in values.items()}
-    names: list[tuple[str | None, str, str | None]] = []
-    for key in keys.tolist():
-        family = families[(key >> HASH_BITS) - 1]
-        names.append((family.field, family.name, glossary.get(key, shown.get(family.field))))
-    names += [
-        (name, "Gaussian" if kind == "number" else "absent features", shown.get(name))
-        for name, kind in fields
-    ]
-    parts: dict[tuple[str | None, str, str | None], float] = defaultdict(float)
-    parts[None, "prior", None] = float(view.intercepts[pair[0]] - view.intercepts[pair[1]])
-    for name, margin in zip(names, margins, strict=True):
-        parts[name] += margin
+    numbers = zip(fields[::-1], record.numbers[0, ::-1].tolist(), strict=False)
+    values = {field.name: f"{value:.12g}" for field, value in numbers}
+
+    def part(at: int) -> Contribution:
+        field, family, feature = None, "prior", None
+        if at > len(keys) + len(families):
+            field, kind = fields[at - len(amounts)]
+            family, feature = (
+                "Gaussian" if kind == "number" else "absent features",
+                values.get(field),
+            )
+        elif at > len(keys):
+            _, field, _, family = families[at - len(keys) - 1]
+        elif at > 0:
+            _, field, _, family = families[owners[at - 1]]
+            feature = glossary.get(int(keys[at - 1]), values.get(field))
+        amount = float(amounts[at])
+        return Contribution(field=field, family=family, feature=feature, contribution=amount)
+
+    count, sizes = int(np.count_nonzero(amounts)), np.abs(amounts)
+    shown = count if count <= SHOWN else SHOWN - 1
+    largest = np.flatnonzero(sizes >= np.partition(sizes, -shown)[-shown])
+    largest = largest[np.argsort(-sizes[largest], kind="stable")[:shown]]
+    parts = [part(at) for at in largest.tolist()]
+    if count > shown:
+        rest, more = float(np.delete(amounts, largest).sum()), f"{count - shown} more"
+        parts.append(Contribution(field=None, family="rest", feature=more, contribution=rest))
     return parts
+
+
+def _field_margins(
+    model: Model, view: View, record: Features, weights: WeightTable, pair: Ints
+) -> Floats:
+    """Score each field's Gaussian or absent features as a record of its own."""
+    fields, numbers = record.present.shape[1], record.numbers.shape[1]
+    pieces = Features(
+        Bags.room(fields, 0), np.full((fields, numbers), np.nan), np.diag(record.present[0])
+    )
+    np.fill_diagonal(pieces.numbers[fields - numbers :], record.numbers[0])
+    margins = np.empty(fields)
+    for some in model.batches(fields):
+        sums = model.scorer.log_likelihoods(pieces.part(some), view.distributions, weights)[0][:, 0]
+        margins[some] = sums[:, pair[0]] - sums[:, pair[1]]
+    return margins

@@ -4,22 +4,27 @@ Counts subtract exactly, so this is leave-one-out cross-validation with no retra
 """
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_nb.features.batch import Bags, Features
 from stream_nb.features.hashing import family_of
 from stream_nb.jit import Flags, Floats, Ints, kernel, unsigned
 from stream_nb.model import moments
-from stream_nb.model.likelihood import Smoothing, log_smoothed
+from stream_nb.model.likelihood import Smoothing, WeightTable, log_smoothed
+from stream_nb.model.sample import SampledInputs
 from stream_nb.model.scorer import PARALLEL_FEATURES, Scorer, Totals
 from stream_nb.model.store import LOW, Store, cells_of, locate, word
+from stream_nb.model.table import widened
 from stream_nb.overlap import in_halves
 
-_FEWEST = 50  # inputs to fit on; below that, scoring is textbook
-_MOST_VALUES = 12_000_000  # inputs x components x classes, which bounds a fit's memory
-_SLICE_VALUES = 1_000_000  # scored at once; each takes several times its size in passing
+FEWEST = 50  # inputs to fit on; below that, scoring is textbook
+_MOST_VALUES = 12_000_000  # inputs x predictors x classes, which bounds a fit's memory
+# Scored at once, while learning waits. Values take several times their size in passing.
+_SLICE_VALUES, _SLICE_FEATURES = 1_000_000, 400_000
 _CHUNK_VALUES = 1 << 17
 _RECALL_EVERY = 16  # of inputs that never came again, one in this many is expected to
 _MOST_REPEATS = 4  # times the sample's size, so that a flood of one input cannot decide the fit
@@ -28,48 +33,62 @@ _MOST_REPEATS = 4  # times the sample's size, so that a flood of one input canno
 class ScoredInputs(NamedTuple):
     """A chunk of the regression's data, small enough to stay in the processor's cache."""
 
-    log_likelihoods: Floats  # [component, class, input], less their mean over the classes
+    log_likelihoods: NDArray[
+        np.float32
+    ]  # [predictor, class, input], less their mean over the classes
     log_prior: Floats  # [class, input]
     targets: Floats  # [class, input]; a column adds up to its input's weight
 
 
-def score_sample(scorer: Scorer, classes: list[str]) -> list[ScoredInputs]:
+def score_sample(
+    scorer: Scorer,
+    sample: SampledInputs,
+    order: Ints,
+    predictors: Ints,
+    lock: AbstractContextManager[object],
+) -> list[ScoredInputs]:
     """Score each sampled input as if it had never been learned; nothing if too few can be.
 
-    Inputs that are likely to come again are also scored as learned.
+    Inputs that are likely to come again are also scored as learned. `order` has the classes to
+    tell apart, and `predictors` the first of each run of components that is summed into one. The
+    model is read a slice at a time under `lock`, and may learn in between.
     """
-    statistics, entries = scorer.statistics, scorer.statistics.sample.entries()
-    values = len(scorer.textbook_weights) * max(len(statistics.classes), 1)
-    inputs = min(len(entries.identities), max(_MOST_VALUES // values, 2 * _FEWEST))
-    if len(classes) < 2 or inputs < _FEWEST:
-        return []
-    rows = np.searchsorted(entries.identities, entries.copies.keys)
-    cells, rows = entries.copies.where(rows < inputs), rows[rows < inputs]
-    copies = np.zeros((inputs, len(statistics.classes)), np.int64)
-    copies[rows, cells.classes] = cells.occurrences
-    order = np.array([statistics.classes[name] for name in classes])
+    statistics, components = scorer.statistics, len(scorer.textbook_weights)
+    with lock:
+        classes = len(statistics.classes)
+        inputs = min(sample.fitted(), max(_MOST_VALUES // (len(predictors) * classes), 2 * FEWEST))
+        copies = sample.copies_of(sample.identities[:inputs], classes)
+        if statistics.floods:
+            rows, floods = statistics.floods.find(sample.identities[:inputs])
+            copies[rows] -= np.minimum(statistics.floods.excess[floods], copies[rows].clip(0))
     repeats = _expected_repeats(np.maximum(copies, 0).sum(axis=1))
     chosen = np.concatenate([np.arange(inputs), np.flatnonzero(repeats)])
     weights = np.concatenate([np.ones(inputs), repeats[repeats > 0]])
     as_new, usable = np.arange(len(chosen)) < inputs, np.zeros(len(chosen), np.bool_)
-    step = max(_SLICE_VALUES // values, 1)
 
-    def score(half: slice) -> list[ScoredInputs]:
-        chunks: list[ScoredInputs] = []
-        for first in range(half.start, half.stop, step):
-            some = slice(first, min(first + step, half.stop))
-            features, own = entries.features.take(chosen[some]), copies[chosen[some]]
-            scores, log_prior, known = leave_out(scorer, features, own * as_new[some, None])
-            labels = (np.maximum(own, 0) * np.isfinite(log_prior))[:, order]
-            usable[some] = known & labels.any(axis=1)
-            targets = labels * (weights[some] / np.maximum(labels.sum(axis=1), 1))[:, None]
-            chunks += _chunks(scores, log_prior, targets, np.flatnonzero(usable[some]), order)
-        return chunks
+    def score(some: Ints) -> list[ScoredInputs]:
+        features = sample.features.take(chosen[some])
+        own = widened(copies[chosen[some]].T, len(statistics.classes)).T
+        scores, log_prior, known = leave_out(scorer, features, own * as_new[some, None])
+        if len(predictors) < components:
+            scores[:, (scorer.textbook_weights == 0) & ~np.isin(range(components), predictors)] = 0
+            scores = np.add.reduceat(scores, predictors, axis=1)
+        labels = (np.maximum(own, 0) * np.isfinite(log_prior))[:, order]
+        usable[some] = known & labels.any(axis=1)
+        targets = labels * (weights[some] / np.maximum(labels.sum(axis=1), 1))[:, None]
+        return list(_chunks(scores, log_prior, targets, np.flatnonzero(usable[some]), order))
 
-    scorer.totals()  # settles what the statistics derive on demand, before two threads ask
-    halves = in_halves(len(chosen), score, len(entries.features.bags.keys) >= PARALLEL_FEATURES)
-    enough = np.count_nonzero(usable & as_new) >= _FEWEST
-    return [chunk for half in halves for chunk in half] if enough else []
+    def score_slice(some: Ints) -> list[list[ScoredInputs]]:
+        with lock:
+            scorer.totals()  # settles what the statistics derive on demand, before two threads ask
+            parallel = sizes[some].sum() >= PARALLEL_FEATURES
+            return in_halves(len(some), lambda half: score(some[half]), parallel)
+
+    sizes = np.diff(sample.features.bags.starts)[chosen]
+    work = np.cumsum(np.maximum(sizes / _SLICE_FEATURES, components * classes / _SLICE_VALUES))
+    slices = np.split(np.arange(len(chosen)), np.flatnonzero(np.diff(work // 1)) + 1)
+    chunks = [chunk for some in slices for half in score_slice(some) for chunk in half]
+    return chunks if np.count_nonzero(usable & as_new) >= FEWEST else []
 
 
 def leave_out(scorer: Scorer, features: Features, copies: Ints) -> tuple[Floats, Floats, Flags]:
@@ -77,6 +96,7 @@ def leave_out(scorer: Scorer, features: Features, copies: Ints) -> tuple[Floats,
 
     Returns log likelihoods as [record, component, class], log priors, and which records are known.
     """
+    copies = np.ascontiguousarray(copies)
     statistics, whole, records = scorer.statistics, scorer.totals(), features.records
     had = np.column_stack([np.ones(records, np.int64), features.present])
     sizes = statistics.sizes - copies[:, :, None] * had[:, None, :]
@@ -90,8 +110,9 @@ def leave_out(scorer: Scorer, features: Features, copies: Ints) -> tuple[Floats,
     if whole.numbers is not None:
         sums = moments.sums(statistics.moments)
         totals = totals._replace(numbers=moments.describe_without(sums, features.numbers, copies))
-    distributions, ones = scorer.estimate(totals), np.ones(len(scorer.textbook_weights))
-    scores, known = scorer.log_likelihoods(features, distributions, ones, copies)
+    distributions = scorer.estimate(totals)
+    ones = WeightTable(np.empty(0, np.int64), np.ones((1, len(scorer.textbook_weights))), True)
+    scores, known, _ = scorer.log_likelihoods(features, distributions, ones, copies)
     return scores, distributions.features.log_prior, known
 
 
@@ -148,7 +169,7 @@ def _chunks(
     step = max(_CHUNK_VALUES // scores[0].size, 32)
     for first in range(0, len(rows), step):
         some = rows[first : first + step]
-        centred = np.empty((scores.shape[1], len(order), len(some)))
+        centred = np.empty((scores.shape[1], len(order), len(some)), np.float32)
         _centre(scores, some, order, centred)
         # A finite stand-in for minus infinity keeps 0 * log(0) out of the loss.
         yield ScoredInputs(
@@ -157,7 +178,7 @@ def _chunks(
 
 
 @kernel
-def _centre(scores: Floats, rows: Ints, order: Ints, out: Floats) -> None:
+def _centre(scores: Floats, rows: Ints, order: Ints, out: NDArray[np.float32]) -> None:
     """Turn scores to [component, class, row], each less its mean over the classes."""
     for component in range(len(out)):
         for at in range(len(rows)):

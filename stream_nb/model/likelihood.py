@@ -65,12 +65,21 @@ class Estimates(NamedTuple):
     log_absent: Floats  # [., family, class] -> Bernoulli's sum of log(1 - p_fc) over all features
 
 
+class WeightTable(NamedTuple):
+    """The components' weights, by the number of distinct features in a record."""
+
+    bounds: Ints  # where each range of lengths starts, after the first
+    rows: Floats  # [range, component]
+    fitted: bool
+
+
 class Parameters(NamedTuple):
     store: Store
     families: NDArray[Any]  # of FAMILY
     smoothing: Smoothing
     estimates: Estimates
-    weights: Floats  # [component]
+    bounds: Ints  # as in a WeightTable
+    weights: Floats
 
 
 class Workspace(NamedTuple):
@@ -78,7 +87,7 @@ class Workspace(NamedTuple):
 
     block: Ints  # four rows for `_group`
     lengths: Floats  # [record of the block, component] -> weighted number of known features
-    cache_keys: Ints  # [slot] -> a key, and what `_add_feature` returned for it
+    cache_keys: Ints  # [slot] -> a key, a range of lengths, and what `_add_feature` returned for it
     cache: Floats  # [slot, 1, class]
 
 
@@ -132,8 +141,11 @@ def add_log_likelihoods(
     workspace: Workspace,
     out: Floats,
     known: Flags,
+    ranges: Ints,
 ) -> None:
-    """Add the weighted components to out[record, 0, class], and mark records with known content.
+    """Add the weighted components to out[record, 0, class].
+
+    Records with known content are marked, and each one's range of lengths is noted.
 
     With `left_out`, record r is scored as if left_out[r, c] copies of it had never been learned as
     c, and into out[record, component, class]. numba compiles the two cases apart.
@@ -150,6 +162,7 @@ def add_log_likelihoods(
     while last < len(out):
         first, most, offset = last, min(last + len(lengths), len(out)), starts[last]
         while last < most and starts[last] - offset < BLOCK_FEATURES:
+            ranges[last] = _range_of(parameters.bounds, starts[last + 1] - starts[last])
             last += 1
         locate(parameters.store, keys, offset, starts[last], entries)
         _group(heap, starts[first : last + 1], 6 + out.shape[2] // 8, block)
@@ -159,32 +172,69 @@ def add_log_likelihoods(
                 entry, row = word(entries, at), first + word(rows, at)
                 key, count, at = word(heap, entry), counts[unsigned(offset + at)], word(links, at)
                 family = parameters.families[unsigned(family_of(key))]
-                event_model, slot = family["event_model"], unsigned(key & len(cache) - 1)
-                x = float(
-                    count if (event_model == MULTINOMIAL) | (event_model == COMPLEMENT) else 1
+                event_model, span = family["event_model"], word(ranges, row)
+                slot, weights = (
+                    unsigned(key + span & len(cache) - 1),
+                    parameters.weights[unsigned(span)],
                 )
-                if cached and cache_keys[slot, 0] == key:
-                    component = cache_keys[slot, 1]
+                x = _occurrences(event_model, count)
+                if cached and (cache_keys[slot, 0] == key) & (cache_keys[slot, 1] == span):
+                    component = cache_keys[slot, 2]
                 else:
                     sums, scale = out[unsigned(row)], x
                     if cached:
                         sums, scale = cache[slot], 1.0
                         for label in range(sums.shape[1]):
                             sums[0, label] = 0.0
-                    component = _add_feature(parameters, left_out, row, entry, count, scale, sums)
+                    component = _add_feature(
+                        parameters, weights, left_out, row, entry, count, scale, sums
+                    )
                     if cached:
-                        cache_keys[slot, 0], cache_keys[slot, 1] = key, component
+                        cache_keys[slot, 0], cache_keys[slot, 1] = key, span
+                        cache_keys[slot, 2] = component
                 if cached:
                     for label in range(out.shape[2]):
                         out[unsigned(row), 0, label] += x * cache[slot, 0, label]
                 if component >= 0:
                     column = unsigned(component if by_component else family["first_component"])
-                    weight = parameters.weights[unsigned(component)]
-                    lengths[unsigned(row - first), column] += x * weight
+                    lengths[unsigned(row - first), column] += x * weights[unsigned(component)]
                     known[unsigned(row)] |= family["is_content"]
         for row in range(first, last):
-            length = lengths[row - first]
-            _add_families(parameters, by_component, row, present[row], length, out[row])
+            weights, length = parameters.weights[unsigned(ranges[row])], lengths[row - first]
+            _add_families(parameters, weights, by_component, row, present[row], length, out[row])
+
+
+@kernel
+def feature_margins(
+    parameters: Parameters, bags: Bags, pair: Ints, entries: Ints, sums: Floats, out: Floats
+) -> None:
+    """Each feature's term for the first class of `pair` less that for the second, in one record."""
+    weights, log_unseen = parameters.weights[0], parameters.estimates.log_unseen[0]
+    first, second = pair[0], pair[1]
+    locate(parameters.store, bags.keys, 0, len(out), entries)
+    for at in range(len(out)):
+        family, count = family_of(bags.keys[at]), bags.counts[at]
+        x = _occurrences(parameters.families[family]["event_model"], count)
+        sums[0, first] = sums[0, second] = out[at] = 0.0
+        if entries[at]:
+            component = _add_feature(parameters, weights, None, 0, entries[at], count, x, sums)
+            out[at] = sums[0, first] - sums[0, second]
+            if component >= 0:
+                unseen = log_unseen[family, first] - log_unseen[family, second]
+                out[at] += x * weights[component] * unseen
+
+
+@inlined
+def _occurrences(event_model: int, count: int) -> float:
+    return float(count if (event_model == MULTINOMIAL) | (event_model == COMPLEMENT) else 1)
+
+
+@inlined
+def _range_of(bounds: Ints, length: int) -> int:
+    passed = 0
+    for bound in bounds:
+        passed += length >= bound
+    return passed
 
 
 @inlined
@@ -212,6 +262,7 @@ def _copies(left_out: Ints | None, row: int, label: int) -> int:
 @inlined
 def _add_feature(
     parameters: Parameters,
+    weights: Floats,
     left_out: Ints | None,
     row: int,
     entry: int,
@@ -220,7 +271,7 @@ def _add_feature(
     sums: Floats,
 ) -> int:
     """Add the first part of a feature's term. Returns its component, or -1 if it is unknown."""
-    (_, heap, _), families, smoothing, estimates, weights = parameters
+    (_, heap, _), families, smoothing, estimates, _, _ = parameters
     by_component, family = left_out is not None, unsigned(family_of(word(heap, entry)))
     (first, end), model, total = cells_of(heap, entry), unsigned(row * by_component), 0
     at = first
@@ -261,6 +312,7 @@ def _add_feature(
 @inlined
 def _add_families(
     parameters: Parameters,
+    weights: Floats,
     by_component: bool,
     row: int,
     present: Flags,
@@ -279,5 +331,5 @@ def _add_families(
                 sums[unsigned(component * by_component), label] += term
         if family["event_model"] == BERNOULLI and present[family["field"]]:
             for label in range(sums.shape[1]):
-                term = parameters.weights[last] * estimates.log_absent[model, at, label]
+                term = weights[last] * estimates.log_absent[model, at, label]
                 sums[last * by_component, label] += term

@@ -11,7 +11,9 @@ from stream_nb.errors import UsageError
 from stream_nb.features.batch import Features
 from stream_nb.features.featuriser import Featuriser
 from stream_nb.jit import Floats, Ints
-from stream_nb.model import leave_one_out, weighting
+from stream_nb.model import floods, leave_one_out, weighting
+from stream_nb.model.coefficients import Coefficients, Weights, length_quantiles
+from stream_nb.model.likelihood import WeightTable
 from stream_nb.model.scorer import (
     NO_CACHE,
     PARALLEL_FEATURES,
@@ -22,7 +24,7 @@ from stream_nb.model.scorer import (
     softmax,
 )
 from stream_nb.model.statistics import Examples, Statistics, StatisticsCopy
-from stream_nb.model.weighting import Weights
+from stream_nb.model.table import Table
 from stream_nb.overlap import in_halves
 from stream_nb.settings import Schema, ScoringOptions
 
@@ -40,23 +42,24 @@ class Scores(NamedTuple):
     records: int  # labeled records behind these scores
 
 
-class Coefficients(NamedTuple):
-    """The weights and biases in use. They outlast learning while the same classes are active."""
+class _Arrangement(NamedTuple):
+    """The part of a view that outlasts learning, while the same classes are active."""
 
     active: bytes
     fitted: Weights | None
-    classes: list[str]  # the active ones, in name order
-    order: Ints  # the index in the statistics of each of `classes`
-    weights: Floats
-    biases: Floats
+    classes: list[str]
+    order: Ints
+    coefficients: Coefficients
 
 
 class View(NamedTuple):
     """All that scoring derives from the counts and weights of one moment."""
 
-    coefficients: Coefficients
+    classes: list[str]  # the active ones, in name order
+    order: Ints  # the index in the statistics of each of `classes`
+    weights: WeightTable
     distributions: Distributions
-    intercepts: Floats  # [class] -> log prior plus bias
+    intercepts: Floats  # [range of lengths, class] -> log prior plus bias
     caches: dict[bool, Cache]  # for each half of a batch, made when first needed
 
 
@@ -73,7 +76,8 @@ class Model:
         self.learning_lock = threading.RLock()
         self._scoring_lock = threading.RLock()
         self._view: View | None = None
-        self._coefficients: Coefficients | None = None
+        self._arrangement: _Arrangement | None = None
+        self._fitted_size = 0  # the sum of class sizes at the last fit
 
     @classmethod
     def of(
@@ -81,10 +85,9 @@ class Model:
     ) -> Model:
         model = cls(contents.schema, scoring)
         model.merge(contents)
-        # Kernels index the weights unchecked, so any of another shape are fitted afresh.
-        shapes = (0, len(model.scorer.textbook_weights))
-        if weights and weights.scoring == scoring and len(weights.channels or ()) in shapes:
-            model.weights = weights
+        if weights and weights.scoring == scoring and weights.suit(model.scorer):
+            model.weights, model._fitted_size = weights, model._size()
+            model.statistics.discount(weights.floods, weights.flood_copies)
         return model
 
     @property
@@ -104,7 +107,9 @@ class Model:
     def class_sizes(self) -> dict[str, int]:
         """The classes that can be predicted, in name order."""
         with self._scoring_lock:
-            sizes = zip(self.statistics.classes, self.statistics.sizes[:, 0].tolist(), strict=True)
+            sizes = zip(
+                self.statistics.classes, self.statistics.class_sizes().tolist(), strict=True
+            )
             return {name: size for name, size in sorted(sizes) if size > 0}
 
     def learn(self, examples: Examples) -> None:
@@ -131,31 +136,55 @@ class Model:
                 self.merge(other.export())
             else:
                 self.statistics, self.scorer = other.statistics, other.scorer
-                self._view = self._coefficients = None
+                self._view = self._arrangement = None
 
     def export(self) -> StatisticsCopy:
+        """A copy of the counts. Where most cells have fallen to zero, their memory is freed."""
         with self.learning_lock:
-            return self.statistics.export()
+            copy, table = self.statistics.export(), self.statistics.table
+            if table.cells > 4 * copy.counts.cells() and not self.statistics.floods:
+                smaller = Table(len(table.vocabulary))
+                smaller.widen(len(copy.classes))
+                smaller.add_packed(copy.counts, np.arange(len(copy.classes)))
+                with self._scoring_lock:
+                    self.statistics.table = smaller
+            return copy
 
     def digest(self) -> str:
         return self.export().digest()
 
     def fit_weights(self, slack: float = 0.0) -> None:
-        """Fit the weights, unless the model has grown by no more than `slack` since the last."""
-        if self.scoring.weighting == "off" or (
-            self.weights and self.records <= self.weights.records * (1 + slack)
-        ):
+        """Fit the weights, unless the model has changed by no more than `slack` since the last.
+
+        Learning waits only while a slice of the sample is scored.
+        """
+        if self.scoring.weighting == "off" or self._is_fitted(slack):
             return
         with self.learning_lock:
-            records, classes = self.records, list(self.class_sizes())
-            data = leave_one_out.score_sample(self.scorer, classes)
-        components, biases = weighting.fit(data, self.scorer) if data else (None, [])
-        weights = Weights(
-            self.scoring, records, components, dict(zip(classes, biases, strict=False))
-        )
+            statistics, scorer, records = self.statistics, self.scorer, self.records
+            classes, size, sample = (
+                list(self.class_sizes()),
+                self._size(),
+                statistics.sample.inputs(),
+            )
+            enough = len(classes) > 1 and sample.fitted() >= leave_one_out.FEWEST
+            flooding, scored = floods.detect(sample) if enough else ([], 1)
+            self._discount(flooding, scored)
+        weights = Weights(self.scoring, records, None, {})
+        order, lock = np.array([statistics.classes[name] for name in classes]), self.learning_lock
+        predictors = weighting.predictors(scorer)
+        if enough and (data := leave_one_out.score_sample(scorer, sample, order, predictors, lock)):
+            components, biases, temperature = weighting.fit(data, scorer)
+            weights = weights._replace(
+                components=components, biases=dict(zip(classes, biases, strict=False))
+            )
+            if self.schema.named("text") or self.schema.named("tokens"):
+                lengths = length_quantiles(np.diff(sample.features.bags.starts)[: sample.fitted()])
+                weights = weights._replace(lengths=lengths, temperature=temperature)
         with self._scoring_lock:
             if not self.weights or self.weights.records <= records:
-                self.weights, self._view = weights, None
+                self.weights = weights._replace(floods=tuple(flooding), flood_copies=scored)
+                self._view, self._fitted_size = None, size
 
     @contextmanager
     def viewed(self) -> Iterator[View]:
@@ -167,11 +196,8 @@ class Model:
         """The probability of each class for each record, by the formula in `scorer`."""
         best = np.empty(features.records, np.int64)
         with self._scoring_lock:
-            (coefficients, distributions, intercepts, caches), records = (
-                self._current_view(),
-                self.records,
-            )
-            _, _, classes, order, weights, _ = coefficients
+            classes, order, weights, distributions, intercepts, caches = self._current_view()
+            records = self.records
             probabilities = np.empty((len(best), len(classes)))
             if not classes:
                 return Scores([], probabilities, np.full_like(best, UNTRAINED), records)
@@ -179,35 +205,61 @@ class Model:
             def score(rows: slice) -> None:
                 half = rows.start > 0
                 if len(best) >= _CACHED_ROWS and half not in caches:
-                    caches[half] = new_cache(len(intercepts))
+                    caches[half] = new_cache(intercepts.shape[1])
                 cache, part = caches.get(half, NO_CACHE), features.part(rows)
-                scores, known = self.scorer.log_likelihoods(
+                scores, known, ranges = self.scorer.log_likelihoods(
                     part, distributions, weights, None, cache
                 )
-                softmax(scores, intercepts, order, probabilities[rows], best[rows])
+                softmax(scores, intercepts, ranges, order, probabilities[rows], best[rows])
                 if np.count_nonzero(known) < len(known):
                     best[rows][~known] = UNKNOWN
 
             in_halves(len(best), score, len(features.bags.keys) >= PARALLEL_FEATURES)
+            if self.statistics.floods:
+                rows, shares = self.answer_floods(features, order)
+                probabilities[rows], best[rows] = shares, shares.argmax(axis=1)
         if min_probability:
             best[(probabilities.max(axis=1) < min_probability) & (best >= 0)] = UNCERTAIN
         return Scores(classes, probabilities, best, records)
 
+    def answer_floods(self, features: Features, order: Ints) -> tuple[Ints, Floats]:
+        """The records that are floods, and their probabilities of the classes in `order`."""
+        if not self.statistics.floods:
+            return np.empty(0, np.int64), np.empty((0, len(order)))
+        return self.statistics.floods.answer(features.identities(self.schema.featuriser), order)
+
+    def _size(self) -> int:
+        with self._scoring_lock:
+            return sum(self.statistics.class_sizes().tolist())
+
+    def _is_fitted(self, slack: float) -> bool:
+        """A few records with large weights can change a model as much as many."""
+        fitted, records = self.weights, self.records
+        if not fitted or records > fitted.records * (1 + slack):
+            return False
+        size = self._fitted_size
+        return records == fitted.records or abs(self._size() - size) <= slack * abs(size)
+
+    def _discount(self, identities: list[int], scored: int) -> None:
+        if identities or self.statistics.floods:
+            with self._scoring_lock:
+                self._view = None
+                self.statistics.discount(identities, scored)
+
     def _current_view(self) -> View:
         if self._view is None:
-            distributions, used = self.scorer.estimate(self.scorer.totals()), self._coefficients
+            distributions, used = self.scorer.estimate(self.scorer.totals()), self._arrangement
             active = distributions.features.active.tobytes()
             if not used or used.active != active or used.fitted is not self.weights:
-                used = self._coefficients = self._arrange_coefficients(active)
-            intercepts = distributions.features.log_prior[0] + used.biases
-            self._view = View(used, distributions, intercepts, {})
+                classes, coefficients = (
+                    list(self.class_sizes()),
+                    Coefficients.of(self.weights, self.scorer),
+                )
+                order = np.array([self.statistics.classes[name] for name in classes], np.int64)
+                used = self._arrangement = _Arrangement(
+                    active, self.weights, classes, order, coefficients
+                )
+            intercepts = used.coefficients.intercepts(distributions.features.log_prior)
+            weights = used.coefficients.weights
+            self._view = View(used.classes, used.order, weights, distributions, intercepts, {})
         return self._view
-
-    def _arrange_coefficients(self, active: bytes) -> Coefficients:
-        classes, index, fitted = list(self.class_sizes()), self.statistics.classes, self.weights
-        weights, biases = self.scorer.textbook_weights, np.zeros(len(index))
-        if fitted and fitted.channels:
-            weights = np.array(fitted.channels)
-            biases += [fitted.biases.get(name, 0.0) for name in index]
-        order = np.array([index[name] for name in classes], np.int64)
-        return Coefficients(active, fitted, classes, order, weights, biases)

@@ -14,6 +14,7 @@ from stream_nb.jit import Flags, Floats, Int32s, Ints, kernel
 _SCALE = 320
 _SUM_DIGITS = 40
 DIGITS = 1 + 3 * _SUM_DIGITS  # the count, the sum, then the sum of squares
+DIGIT_BITS = 19  # what one record adds to a digit is less than 2 ** this
 _SMOOTHING = 1e-9  # of the column's own variance, so that units do not matter
 
 Sums = tuple[int, int, int]
@@ -22,8 +23,8 @@ Sums = tuple[int, int, int]
 class Gaussians(NamedTuple):
     parameters: Floats  # as `gaussians` gives them, for one model or one for each record
     active: Flags  # [., class]
-    components: Ints  # [field] -> its place in `weights`
-    weights: Floats
+    components: Ints  # [field]
+    weights: Floats  # [range of lengths, component]
     floor: float
 
 
@@ -128,7 +129,7 @@ def _add(
 
 @kernel
 def add_log_densities(
-    model: Gaussians, numbers: Floats, scores: Floats, out: Floats, known: Flags
+    model: Gaussians, numbers: Floats, ranges: Ints, scores: Floats, out: Floats, known: Flags
 ) -> None:
     """Add -((x - mean)^2 / variance + log variance) / 2, less the best class's, down to `floor`."""
     gaussians, active, components, weights, floor = model
@@ -147,5 +148,5 @@ def add_log_densities(
             column = components[field] if out.shape[1] > 1 else 0
             for label in range(len(scores)):
                 score = min(max(scores[label] - best, floor), 0.0)
-                out[row, column, label] += weights[components[field]] * score
+                out[row, column, label] += weights[ranges[row], components[field]] * score
             known[row] = True

@@ -4,7 +4,8 @@
     P(c | x) = exp(score(c)) / sum over classes j of exp(score(j))
 
 P(c) is in proportion to the class's size. `likelihood` gives log P(x_k | c) for counted features,
-and `moments` for numbers. Textbook Naive Bayes has no biases, and its weights are 1 or 0.
+and `moments` for numbers. Textbook Naive Bayes has no biases, and its weights are 1 or 0. Fitted
+ones come from `coefficients`.
 """
 
 from collections.abc import Sequence
@@ -13,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_nb.features import number, text
-from stream_nb.features.batch import Features
+from stream_nb.features.batch import Bags, Features
 from stream_nb.features.featuriser import Family
 from stream_nb.features.hashing import FULL_MASK, HASH_BITS
 from stream_nb.jit import Flags, Floats, Ints, kernel, unsigned
 from stream_nb.model import likelihood, moments
-from stream_nb.model.likelihood import Estimates, Parameters, Smoothing, Workspace
+from stream_nb.model.likelihood import Estimates, Parameters, Smoothing, WeightTable, Workspace
 from stream_nb.model.statistics import Statistics
 from stream_nb.model.table import CountColumns
 from stream_nb.settings import EVENT_MODELS, ScoringOptions
@@ -30,12 +31,12 @@ _LOWEST_LOG_ODDS = -700.0  # stands for zero, as anything much lower would under
 _CACHE_SLOTS, _CACHE_VALUES = 8192, 1 << 20
 
 type Cache = tuple[Ints, Floats]  # the last two arrays of a Workspace
-NO_CACHE: Cache = np.empty((0, 2), np.int64), np.empty((0, 1, 0))
+NO_CACHE: Cache = np.empty((0, 3), np.int64), np.empty((0, 1, 0))
 
 
 def new_cache(classes: int) -> Cache:
     slots = 1 << min(_CACHE_VALUES // classes, _CACHE_SLOTS).bit_length() - 1
-    return np.zeros((slots, 2), np.int64), np.empty((slots, 1, classes))
+    return np.zeros((slots, 3), np.int64), np.empty((slots, 1, classes))
 
 
 class Totals(NamedTuple):
@@ -78,11 +79,9 @@ class Scorer:
         self._size_columns, firsts = 1 + self._families["field"], self._families["first_component"]
         self._gaussians = firsts[[f.name == number.FAMILIES[number.GAUSSIAN] for f in families]]
         self.textbook_weights = np.array(weights)
-        # For each component: a number that a family's bands share, and the kind of its field,
-        # where a number's Gaussian and its bins are two kinds.
+        # For each component: a number that a family's bands share, and its family.
         self.groups = np.array(groups)
-        kinds = [each.name if each.kind == "number" else each.kind for each in families]
-        self.kinds = np.repeat(kinds, np.diff([*firsts, len(weights)]))
+        self.families = [families[at] for at in np.searchsorted(firsts, groups, "right") - 1]
 
     def totals(self) -> Totals:
         statistics, table = self.statistics, self.statistics.table
@@ -130,47 +129,69 @@ class Scorer:
         self,
         features: Features,
         distributions: Distributions,
-        weights: Floats,
+        weights: WeightTable,
         left_out: Ints | None = None,
         cache: Cache = NO_CACHE,
-    ) -> tuple[Floats, Flags]:
-        """The weighted sum as [record, 0, class], and whether each record has known content.
+    ) -> tuple[Floats, Flags, Ints]:
+        """The weighted sums as [record, 0, class], which records are known, and their ranges.
 
         With `left_out`, the components are kept apart as [record, component, class].
         """
         (estimates, gaussians), (bags, numbers, present) = distributions, features
-        records = len(present)
-        components, classes = 1 if left_out is None else len(weights), estimates.active.shape[1]
-        out, known = np.zeros((records, components, classes)), np.zeros(records, np.bool_)
-        store = self.statistics.table.store
-        parameters = Parameters(store, self._families, self.smoothing, estimates, weights)
+        records, components, classes = len(present), len(self.groups), estimates.active.shape[1]
+        out = np.zeros((records, 1 if left_out is None else components, classes))
+        known, ranges = np.zeros(records, np.bool_), np.empty(records, np.int64)
         block = np.empty((4, bags.bound() + likelihood.BLOCK_FEATURES), np.int64)
-        lengths = np.zeros((min(records, likelihood.BLOCK_RECORDS), len(weights)))
-        workspace = Workspace(block, lengths, *cache)
-        likelihood.add_log_likelihoods(parameters, bags, present, left_out, workspace, out, known)
+        lengths = np.zeros((min(records, likelihood.BLOCK_RECORDS), components))
+        parameters, workspace = (
+            self._parameters(estimates, weights),
+            Workspace(block, lengths, *cache),
+        )
+        likelihood.add_log_likelihoods(
+            parameters, bags, present, left_out, workspace, out, known, ranges
+        )
         if gaussians is not None:
-            floor = -np.inf if weights is self.textbook_weights else _LOWEST_LOG_DENSITY
-            normal = moments.Gaussians(gaussians, estimates.active, self._gaussians, weights, floor)
-            moments.add_log_densities(normal, numbers, np.empty(classes), out, known)
-        return out, known
+            floor = _LOWEST_LOG_DENSITY if weights.fitted else -np.inf
+            normal = moments.Gaussians(
+                gaussians, estimates.active, self._gaussians, weights.rows, floor
+            )
+            moments.add_log_densities(normal, numbers, ranges, np.empty(classes), out, known)
+        return out, known, ranges
+
+    def feature_margins(
+        self, bags: Bags, estimates: Estimates, weights: WeightTable, pair: Ints
+    ) -> Floats:
+        """What each feature of one record adds to the log odds of two classes."""
+        entries, margins = np.empty_like(bags.keys), np.empty(len(bags.keys))
+        parameters, sums = self._parameters(estimates, weights), np.zeros(estimates.log_prior.shape)
+        likelihood.feature_margins(parameters, bags, pair, entries, sums, margins)
+        return margins
+
+    def _parameters(self, estimates: Estimates, weights: WeightTable) -> Parameters:
+        store, (bounds, rows, _) = self.statistics.table.store, weights
+        return Parameters(store, self._families, self.smoothing, estimates, bounds, rows)
 
 
-def softmax(scores: Floats, intercepts: Floats, order: Ints, out: Floats, best: Ints) -> None:
+def softmax(
+    scores: Floats, intercepts: Floats, ranges: Ints, order: Ints, out: Floats, best: Ints
+) -> None:
     """Probabilities of the classes in `order`, and the likeliest; the first wins a tie."""
-    _subtract_best(scores, intercepts, order, out, best)
+    _subtract_best(scores, intercepts, ranges, order, out, best)
     np.exp(out, out)  # numpy does many at once, which a kernel would not
     _normalise(out)
 
 
 @kernel
 def _subtract_best(
-    scores: Floats, intercepts: Floats, order: Ints, out: Floats, best: Ints
+    scores: Floats, intercepts: Floats, ranges: Ints, order: Ints, out: Floats, best: Ints
 ) -> None:
     for row in range(len(out)):
         highest, winner = -np.inf, 0
         for place in range(len(order)):
             label = unsigned(order[place])
-            score = out[row, place] = scores[row, 0, label] + intercepts[label]
+            score = out[row, place] = (
+                scores[row, 0, label] + intercepts[unsigned(ranges[row]), label]
+            )
             winner = place if score > highest + 1e-11 else winner
             highest = max(highest, score)
         best[row] = winner

@@ -1,20 +1,25 @@
 """The sufficient statistics: all that learning adds up, the same in any order of records."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_nb.errors import StreamNBError
 from stream_nb.features.batch import Bags, Features
 from stream_nb.features.hashing import FULL_MASK, mix
 from stream_nb.jit import Flags, Int32s, Ints, kernel, unsigned
 from stream_nb.model import moments
-from stream_nb.model.sample import Entries, Sample
-from stream_nb.model.table import CountColumns, Table, widened
+from stream_nb.model.floods import Floods
+from stream_nb.model.sample import Sample, SampledInputs
+from stream_nb.model.table import CountColumns, PackedCounts, Table, widened
 from stream_nb.settings import Schema
+
+# Sums of weights, and of weights times feature counts, that no 64-bit counter overflows under.
+MOST_RECORDS, MOST_OCCURRENCES = 10**13, 10**18
 
 
 class Examples(NamedTuple):
@@ -39,22 +44,38 @@ class StatisticsCopy(NamedTuple):
     classes: list[str]
     sizes: Ints  # [class] -> records, then records that have each field
     moments: Ints  # [class, number field, digit]
-    counts: CountColumns
-    sample: Entries
+    counts: PackedCounts
+    sample: SampledInputs
 
     def digest(self) -> str:
         """A fingerprint of the fields and of every count that is not zero, by class name."""
         lanes = np.zeros((len(self.classes), 2), np.uint64)
-        _fingerprint(self.counts, lanes)
-        digest = hashlib.sha256(msgspec.json.encode([self.schema.canonical, self.schema.hash_bits]))
+        for columns in self.counts.columns():
+            _fingerprint(columns, lanes)
+        schema = self.schema
+        versions = [schema.featuriser] if schema.featuriser > 1 else []
+        digest = hashlib.sha256(
+            msgspec.json.encode([schema.canonical, schema.hash_bits, *versions])
+        )
         for name, at in sorted((name, at) for at, name in enumerate(self.classes)):
             words = np.concatenate([lanes[at].view(np.int64), self.sizes[at], *self.moments[at]])
             if words.any():
                 digest.update(msgspec.json.encode(name) + words.astype("<i8").tobytes())
         return digest.hexdigest()
 
+    def magnitudes(self) -> tuple[float, float]:
+        """The largest counter of records, and the sum of occurrences, whatever their signs."""
+        blocks, sample = self.counts.blocks, self.sample
+        counters = self.sizes, self.moments >> moments.DIGIT_BITS, *(b.documents for b in blocks)
+        records = max(np.abs(each, dtype=np.float64).max(initial=0) for each in counters)
+        occurrences = sum(np.abs(block.occurrences, dtype=np.float64).sum() for block in blocks)
+        sampled = (sample.all_copies() * np.maximum(sample.features.bags.totals(), 1)).sum()
+        return float(records), float(max(occurrences, sampled))
+
 
 class Statistics:
+    """`sizes`, `moments` and `table` are what is scored: they lack the excess of any floods."""
+
     def __init__(self, schema: Schema, families: int) -> None:
         fields, numbers = len(schema.fields), len(schema.named("number"))
         self.schema = schema
@@ -66,33 +87,69 @@ class Statistics:
         self.sample = Sample(
             Features(Bags.room(0, 0), np.empty((0, numbers)), np.empty((0, fields), np.bool_))
         )
+        self.floods: Floods | None = None
         self._histogram: Table | None = None
+        self._magnitudes = 0.0, 0.0  # no less than those of a copy
 
     def learn(self, examples: Examples) -> None:
-        features, used = examples.features, np.zeros(len(examples.names) + 1, np.bool_)
-        records, corrections = _mark_used(examples.labels, examples.was, examples.weights, used)
+        """Past the limit of the counters, raise an error and change nothing."""
+        features, names, labels, was, weights = examples
+        used, totals = np.zeros(len(names) + 1, np.bool_), features.bags.totals()
+        records, corrections, weight, occurrences = _survey(labels, was, weights, totals, used)
+        self._check_room(weight, occurrences)
         index = np.zeros(len(used), np.int32)
-        index[used] = self._indices(name for name, on in zip(examples.names, used) if on)  # noqa: B905
-        identities = features.identities()
-        self._add(features, identities, index[examples.labels], examples.weights)
+        index[used] = self._indices(name for name, on in zip(names, used, strict=False) if on)
+        identities, changes = features.identities(self.schema.featuriser), [(labels, weights)]
         if corrections:
-            taken_back = np.where(examples.was >= 0, -examples.weights, 0)
-            self._add(features, identities, index[examples.was], taken_back)
+            changes.append((was, np.where(was >= 0, -weights, 0)))
+        for codes, amounts in changes:
+            self._count(features, classes := index[codes], amounts)
+            self.sample.offer(features, identities, classes, amounts)
         self.records += records
+        if self.floods and len(self.floods.find(identities)[0]):
+            self._recount(self.floods)
 
     def merge(self, other: StatisticsCopy) -> None:
+        if self.classes:
+            self._check_room(*other.magnitudes())
+        else:  # what was stored under a higher limit still opens
+            self._magnitudes = other.magnitudes()
         index = np.array(self._indices(other.classes), np.int64)
         self.records += other.records
         self.sizes[index] += other.sizes
         self.moments[index] += other.moments
-        self.table.add_counts(other.counts._replace(classes=index[other.counts.classes]))
+        self.table.add_packed(other.counts, index)
         copies = other.sample.copies._replace(classes=index[other.sample.copies.classes])
         self.sample.merge(other.sample._replace(copies=copies))
         self._histogram = None
+        if self.floods:
+            self._recount(self.floods)
 
     def export(self) -> StatisticsCopy:
-        arrays = self.sizes.copy(), self.moments.copy(), self.table.export(), self.sample.entries()
-        return StatisticsCopy(self.schema, self.records, list(self.classes), *arrays)
+        """Every count, with the excess of floods added back."""
+        sizes, sums, excess = self.sizes.copy(), self.moments.copy(), None
+        if self.floods:
+            excess = Statistics(self.schema, len(self.table.vocabulary))
+            excess._indices(self.classes)
+            excess._count_copies(self.floods.features, self.floods.excess)
+            sizes, sums = sizes + excess.sizes, sums + excess.moments
+        counts, classes = self.table.packed(excess.table if excess else None), list(self.classes)
+        return StatisticsCopy(
+            self.schema, self.records, classes, sizes, sums, counts, self.sample.inputs()
+        )
+
+    def class_sizes(self) -> Ints:
+        return self.sizes[:, 0] + (self.floods.excess.sum(axis=0) if self.floods else 0)
+
+    def discount(self, identities: Sequence[int], scored: int) -> None:
+        """Treat these sampled inputs, and no others, as floods."""
+        if self.floods:
+            self._count_copies(self.floods.features, self.floods.excess)
+        self.floods = None
+        if identities:
+            floods = Floods.of(self.sample.inputs(), list(identities), scored)
+            if len(floods.identities):
+                self._recount(floods)
 
     def histogram(self) -> CountColumns:
         """How many features have each document count, keyed by family and that count.
@@ -119,9 +176,34 @@ class Statistics:
             self.moments = widened(self.moments, len(self.classes))
             self.table.widen(len(self.classes))
             self.sample.widen(len(self.classes))
+            if self.floods:
+                self.floods = self.floods.widened(len(self.classes))
         return indices
 
-    def _add(self, features: Features, identities: Ints, classes: Int32s, weights: Ints) -> None:
+    def _check_room(self, records: float, occurrences: float) -> None:
+        def fits() -> bool:
+            held = self._magnitudes
+            return held[0] + records <= MOST_RECORDS and held[1] + occurrences <= MOST_OCCURRENCES
+
+        if not fits():  # the running bound knows nothing of retractions
+            self._magnitudes = self.export().magnitudes()
+        if not fits():
+            raise StreamNBError(
+                f"the counts would pass the limit of {MOST_RECORDS:.0e} records in a class or "
+                f"{MOST_OCCURRENCES:.0e} occurrences of features: use smaller values of _weight"
+            )
+        self._magnitudes = self._magnitudes[0] + records, self._magnitudes[1] + occurrences
+
+    def _recount(self, floods: Floods) -> None:
+        self.floods = floods.recounted(self.sample.copies_of(floods.identities))
+        before = floods.widened(len(self.classes)).excess
+        self._count_copies(floods.features, before - self.floods.excess)
+
+    def _count_copies(self, features: Features, copies: Ints) -> None:
+        rows, classes = np.nonzero(copies)
+        self._count(features.take(rows), classes.astype(np.int32), copies[rows, classes])
+
+    def _count(self, features: Features, classes: Int32s, weights: Ints) -> None:
         bags = features.bags
         if self._histogram is None:
             self.table.add(bags, classes, weights)
@@ -135,7 +217,6 @@ class Statistics:
         _add_sizes(self.sizes, features.present, classes, weights)
         if features.numbers.size:
             moments.add(self.moments, features.numbers, classes, weights)
-        self.sample.offer(features, identities, classes, weights)
 
     def _add_to_histogram(
         self, histogram: Table, keys: Ints, classes: Ints | Int32s, documents: Ints, by: Ints
@@ -146,15 +227,20 @@ class Statistics:
 
 
 @kernel
-def _mark_used(labels: Int32s, was: Int32s, weights: Ints, used: Flags) -> tuple[int, bool]:
-    records, corrections = 0, False
+def _survey(
+    labels: Int32s, was: Int32s, weights: Ints, totals: Ints, used: Flags
+) -> tuple[int, bool, float, float]:
+    """Mark the labels in use. Returns the records, whether any is a correction, and magnitudes."""
+    records, corrections, weight, occurrences = 0, False, 0.0, 0.0
     for row in range(len(labels)):
         records += labels[row] >= 0
         if weights[row]:
-            used[labels[row]] = True
+            used[labels[row]], amount = True, float(abs(weights[row]))
             if was[row] >= 0:
                 used[was[row]] = corrections = True
-    return records, corrections
+                amount *= 2
+            weight, occurrences = weight + amount, occurrences + amount * totals[row]
+    return records, corrections, weight, occurrences
 
 
 @kernel

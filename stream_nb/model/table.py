@@ -1,8 +1,10 @@
 """A sparse table of signed counts for each (feature, class). `store` has its memory layout."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stream_nb.features.batch import Bags
 from stream_nb.features.hashing import family_of
@@ -13,7 +15,8 @@ from stream_nb.model.store import CELLS, FEATURES, HEAD, LOW, TOP, Store, cells_
 
 _MAPPED = 46  # classes below this have a bit in an entry's bitmap
 _BLOCK = 512  # keys that are looked up together
-_NOWHERE = np.empty(0, np.int64)
+_PACKED_CELLS = 1 << 17  # in one block of a copy; more than any one feature has
+_NOWHERE, _NOTHING = np.empty(0, np.int64), Store.empty()
 
 
 class CountColumns(NamedTuple):
@@ -24,12 +27,47 @@ class CountColumns(NamedTuple):
     occurrences: Ints
     documents: Ints
 
-    def features(self) -> int:
-        """How many features these are, given that each one's cells stand together."""
-        return int(np.count_nonzero(self.keys[1:] != self.keys[:-1])) + bool(len(self.keys))
-
     def where(self, chosen: Flags) -> CountColumns:
         return CountColumns(*(column[chosen] for column in self))
+
+
+class CountBlock(NamedTuple):
+    """Cells as sparse rows, each array in the narrowest type that holds it."""
+
+    keys: NDArray[Any]
+    cells: NDArray[Any]  # how many each key has
+    classes: NDArray[Any]
+    occurrences: NDArray[Any]
+    documents: NDArray[Any]
+
+    @classmethod
+    def of(cls, counts: CountColumns) -> CountBlock:
+        firsts = np.flatnonzero(np.diff(counts.keys, prepend=0))
+        cells = np.diff(firsts, append=len(counts.keys))
+        return cls(counts.keys[firsts], *map(narrowed, (cells, *counts[1:])))
+
+
+class PackedCounts(NamedTuple):
+    """A copy of a table, at about a fifth of its size."""
+
+    blocks: list[CountBlock]
+
+    def columns(self) -> Iterator[CountColumns]:
+        for keys, cells, *rest in self.blocks:
+            yield CountColumns(*(each.astype(np.int64) for each in (keys.repeat(cells), *rest)))
+
+    def cells(self) -> int:
+        return sum(len(block.classes) for block in self.blocks)
+
+    def negative_cells(self) -> int:
+        return sum(int(np.count_nonzero(block.occurrences < 0)) for block in self.blocks)
+
+    def features(self) -> int:
+        """A key may be repeated, if its rows stand together."""
+        features = last = 0
+        for keys, *_ in self.blocks:
+            features, last = features + int(np.count_nonzero(np.diff(keys, prepend=last))), keys[-1]
+        return features
 
 
 class _Arrays(NamedTuple):
@@ -61,14 +99,30 @@ class Table:
             self._grow()
 
     def add_counts(self, counts: CountColumns) -> None:
-        self.store, at = self.store.with_room(counts.features(), len(counts.keys)), 0
+        at = 0
         while (at := _add_counts(self._arrays(), counts, at)) >= 0:
             self._grow()
 
+    def add_packed(self, counts: PackedCounts, classes: Ints) -> None:
+        """`classes` has this table's number for each class of the copy."""
+        self.store = self.store.with_room(counts.features(), counts.cells())
+        for columns in counts.columns():
+            self.add_counts(columns._replace(classes=classes[columns.classes]))
+
     def export(self) -> CountColumns:
-        """The cells that are not zero."""
+        """The cells that are not zero. A large table is better packed."""
         columns = np.empty((4, self.cells), np.int64)
-        return CountColumns(*columns[:, : _export(self.store, columns)])
+        return CountColumns(*columns[:, : _export(self.store, _NOTHING, 2 * HEAD, columns)[0]])
+
+    def packed(self, plus: Table | None = None) -> PackedCounts:
+        """The cells that are not zero once those of `plus` are added, which all exist here too."""
+        columns = np.empty((4, min(self.cells, _PACKED_CELLS)), np.int64)
+        blocks, entry = [], 2 * HEAD
+        while entry < self.store.state[TOP]:
+            cells, entry = _export(self.store, plus.store if plus else _NOTHING, entry, columns)
+            if cells:
+                blocks.append(CountBlock.of(CountColumns(*columns[:, :cells])))
+        return PackedCounts(blocks)
 
     def has(self, keys: Ints) -> Flags:
         entries = np.empty(len(keys), np.int64)
@@ -83,6 +137,12 @@ class Table:
 
     def _arrays(self) -> _Arrays:
         return _Arrays(self.store, self.totals, self.vocabulary, self._entries)
+
+
+def narrowed(values: NDArray[Any]) -> NDArray[Any]:
+    """A copy in the narrowest signed type that holds the values."""
+    reach = max(int(values.max(initial=0)), ~int(values.min(initial=0)))
+    return values.astype(np.min_scalar_type(~reach).newbyteorder("<"))
 
 
 def widened(array: Ints, classes: int) -> Ints:
@@ -210,19 +270,29 @@ def _add_counts(table: _Arrays, counts: CountColumns, resume: int) -> int:
 
 
 @kernel
-def _export(store: Store, out: Ints) -> int:
-    heap, count, entry = store.heap, 0, 2 * HEAD
+def _export(store: Store, plus: Store, entry: int, out: Ints) -> tuple[int, int]:
+    """Copy entries from `entry` on while they fit. Returns the cells copied and the next entry."""
+    heap, count = store.heap, 0
     while entry < store.state[TOP]:
-        (first, end), room = cells_of(heap, entry), 2
-        for at in range(first, end if heap[entry] else 0, 2):
-            if heap[at] or heap[at + 1] >> 16:
-                out[0, count], out[1, count] = heap[entry], heap[at + 1] & LOW
-                out[2, count], out[3, count] = heap[at], heap[at + 1] >> 16
+        (first, end), key, room = cells_of(heap, entry), heap[entry], 2
+        if key and count + (end - first) // 2 > out.shape[1]:
+            break
+        for at in range(first, end if key else 0, 2):
+            label, occurrences, documents = heap[at + 1] & LOW, heap[at], heap[at + 1] >> 16
+            if rarely(plus.state[CELLS] > 0):
+                other = layout.entry_at(plus.slots, layout.slot_of(plus, key))
+                other, exists = _seek(plus.heap, other, label)
+                if exists:
+                    occurrences += plus.heap[other]
+                    documents += plus.heap[other + 1] >> 16
+            if occurrences or documents:
+                out[0, count], out[1, count] = key, label
+                out[2, count], out[3, count] = occurrences, documents
                 count += 1
         while room < end - first:
             room *= 2
         entry = first + room
-    return count
+    return count, entry
 
 
 @kernel

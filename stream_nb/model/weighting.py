@@ -1,7 +1,7 @@
 """Self-weighting: the weights and biases in `scorer`'s formula that predict the sample best.
 
 This is a multinomial logistic regression on the leave-one-out log likelihoods of the components,
-with a ridge penalty and no weight below zero, solved by Newton's method. See Raina, Shen, Ng and
+with a ridge penalty and lower bounds, solved by Newton's method. See Raina, Shen, Ng and
 McCallum (2003), "Classification with hybrid generative/discriminative models".
 """
 
@@ -15,16 +15,21 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
-from stream_nb.jit import Floats, kernel
+from stream_nb.features import text
+from stream_nb.jit import Floats, Ints, kernel
 from stream_nb.model.leave_one_out import ScoredInputs
 from stream_nb.model.scorer import Scorer
 from stream_nb.overlap import in_halves
-from stream_nb.settings import ScoringOptions
 
 _MOST_BIASES = 256  # past this many classes the sample says too little about each
 # Penalties on the distance of a kind's weight from the textbook's, a family's from its kind's,
 # a component's from its family's, and a bias from zero.
-_KIND_PENALTY, _FAMILY_PENALTY, _COMPONENT_PENALTY, _BIAS_PENALTY = 2.0, 0.5, 3.0, 1.0
+_KIND_PENALTY, _FAMILY_PENALTY, _COMPONENT_PENALTY, _BIAS_PENALTY = 2.0, 0.5, 1.0, 1.0
+# A text's length speaks for a class only while texts are cut as the sample's were. So these
+# families are held at the weight of their kind, and the fit cannot come to lean on them.
+_LENGTH_FAMILIES, _LENGTH_PENALTY = (text.FAMILIES[text.LENGTH], text.FAMILIES[text.EDGE]), 1e4
+_MOST_PREDICTORS = 400  # the Hessian has their square; past this, a text field has one
+_TEXT_KINDS, _AMPLE_INPUTS = ("text", "tokens"), 1000
 _PARALLEL_VALUES = 500_000  # so many log likelihoods are worth a second core
 
 _pools: Any = functools.cache(ThreadpoolController)
@@ -33,11 +38,10 @@ _limiting = threading.Lock()  # the limit is the process's, and must be put back
 os.register_at_fork(after_in_child=lambda: _limiting.release() if _limiting.locked() else None)
 
 
-class Weights(NamedTuple):
-    scoring: ScoringOptions
-    records: int  # in the model that they were fitted to
-    channels: list[float] | None  # one for each component; None is textbook
-    biases: dict[str, float]
+class Regression(NamedTuple):
+    components: list[float]  # their weights
+    biases: list[float]  # none where there are too many classes
+    temperature: float  # that calibrates the textbook's log likelihood
 
 
 class _Objective(NamedTuple):
@@ -46,44 +50,83 @@ class _Objective(NamedTuple):
     hessian: Floats
 
 
-def fit(data: Sequence[ScoredInputs], scorer: Scorer) -> tuple[list[float], list[float]]:
-    """The weights of components, and the biases of classes if there are few enough."""
+def predictors(scorer: Scorer) -> Ints:
+    """The first of each run of components that share a fitted weight."""
+    if len(scorer.families) <= _MOST_PREDICTORS:
+        return np.arange(len(scorer.families))
+    shared = [each.kind in _TEXT_KINDS for each in scorer.families]
+    columns = np.diff([each.column for each in scorer.families], prepend=-1)
+    return np.flatnonzero(columns | ~np.array(shared))
+
+
+def fit(data: Sequence[ScoredInputs], scorer: Scorer) -> Regression:
     # BLAS's threads spin while they wait for each other: ten times slower where cores are busy.
     with _limiting, _pools().limit(limits=1, user_api="blas"):
         return _fit(data, scorer)
 
 
-def _fit(data: Sequence[ScoredInputs], scorer: Scorer) -> tuple[list[float], list[float]]:
+def _fit(data: Sequence[ScoredInputs], scorer: Scorer) -> Regression:
     """Fit one weight for each kind of field, then let families and components depart from it.
 
     How far they may is measured in their kind's weight, as images need about 0.001 and tables 1.
     """
-    components, classes, _ = data[0].log_likelihoods.shape
+    firsts, (size, classes, _) = predictors(scorer), data[0].log_likelihoods.shape
+    families, textbook = [scorer.families[at] for at in firsts], scorer.textbook_weights[firsts]
     biases = np.zeros(classes if classes <= _MOST_BIASES else 0)
-    members = scorer.kinds == np.unique(scorer.kinds)[:, None]
-    design = members * scorer.textbook_weights  # [kind, component]
-    textbook = design.max(axis=1)
-    design[textbook == 0] = members[textbook == 0]
-    by_kind = [ScoredInputs(np.tensordot(design, scores, 1), *rest) for scores, *rest in data]
-    # From zero, not from textbook weights, where images' probabilities are all 0 or 1.
-    kinds = _minimise(by_kind, 0 * textbook, textbook, _KIND_PENALTY * np.eye(len(textbook)))
+    # A number's Gaussian and its bins are two kinds of evidence.
+    names = np.array([each.name if each.kind == "number" else each.kind for each in families])
+    members = names == np.unique(names)[:, None]
+    design = members * textbook  # [kind, predictor]
+    usual = design.max(axis=1)
+    design[usual == 0] = members[usual == 0]
+    kinds, deviations = _fit_sums(data, design, usual)
+    whole = kinds if len(kinds) == 1 else _fit_sums(data, textbook[None], np.ones(1))[0]
 
     # A kind that is of no use as a whole may still have a family that is.
-    deviations = np.concatenate([each.log_likelihoods for each in by_kind], axis=2).std(axis=(1, 2))
     scales = (kinds + 0.5 / (1 + deviations)) @ members
-    same = scorer.groups[:, None] == scorer.groups
+    # A text's many weights would follow the noise of a small sample, so they may depart less far.
+    runs, inputs = np.diff(firsts, append=len(scorer.families)), _inputs(data)
+    scales[np.isin(names, _TEXT_KINDS) & (runs == 1)] *= min(inputs / _AMPLE_INPUTS, 1)
+    same = scorer.groups[firsts, None] == scorer.groups[firsts]
     mean = same / same.sum(axis=1)
-    within = _COMPONENT_PENALTY * (np.eye(components) - mean)
+    within = _COMPONENT_PENALTY * (np.eye(size) - mean)
     between = _FAMILY_PENALTY * mean / same.sum(axis=1)
-    penalty = _BIAS_PENALTY * np.eye(components + len(biases))
-    penalty[:components, :components] = (within + between) / scales**2
+    lengths = np.diag([_LENGTH_PENALTY * (each.name in _LENGTH_FAMILIES) for each in families])
+    penalty = _BIAS_PENALTY * np.eye(size + len(biases))
+    penalty[:size, :size] = (within + between + lengths) / scales**2
     centre = np.concatenate([kinds @ design, biases])
-    point = _minimise(data, centre, centre, penalty).tolist()
-    return point[:components], point[components:]
+    # No weight is below zero, but for a frequency band's: it may offset what other families repeat.
+    lowest = np.concatenate([np.where(same.sum(axis=1) > 1, -np.inf, 0.0), biases - np.inf])
+    point = _minimise(data, centre, centre, penalty, lowest)
+
+    weights = point[:size].repeat(runs) * np.where(
+        runs.repeat(runs) > 1, scorer.textbook_weights, 1
+    )
+    temperature = 1 / float(whole[0])
+    return Regression(weights.tolist(), point[size:].tolist(), temperature)
+
+
+def _fit_sums(data: Sequence[ScoredInputs], design: Floats, usual: Floats) -> tuple[Floats, Floats]:
+    """A weight for the sum of predictors in each row of `design`, and that sum's deviation.
+
+    A sample cannot show that a weight is zero, so none is under three of its standard errors.
+    """
+    rows = design.astype(np.float32)
+    sums = [ScoredInputs(np.tensordot(rows, scores, 1), *rest) for scores, *rest in data]
+    # From zero, not from textbook weights, where images' probabilities are all 0 or 1.
+    weights = _minimise(sums, 0 * usual, usual, _KIND_PENALTY * np.eye(len(usual)), 0 * usual)
+    values = np.concatenate([each.log_likelihoods for each in sums], axis=2)
+    deviations = values.std(axis=(1, 2), dtype=np.float64)
+    standard_errors = 1 / (deviations * np.sqrt(_inputs(data)) + 1e-9)
+    return np.maximum(weights, np.minimum(3 * standard_errors, usual)), deviations
+
+
+def _inputs(data: Sequence[ScoredInputs]) -> int:
+    return sum(chunk.targets.shape[1] for chunk in data)
 
 
 def _minimise(
-    data: Sequence[ScoredInputs], start: Floats, centre: Floats, penalty: Floats
+    data: Sequence[ScoredInputs], start: Floats, centre: Floats, penalty: Floats, lowest: Floats
 ) -> Floats:
     """The point (weights, then any biases) with the least log loss + d' penalty d / 2.
 
@@ -103,7 +146,6 @@ def _minimise(
         return _Objective._make(map(sum, parts))
 
     point, current = start, objective(start)
-    lowest = np.where(np.arange(len(start)) < len(data[0].log_likelihoods), 0, -np.inf)
     for _ in range(50):
         step = _bounded_step(current.hessian, current.gradient, lowest - point)
         if -current.gradient @ step < 1e-2:
@@ -124,7 +166,7 @@ def _log_loss(chunk: ScoredInputs, point: Floats, gradient: Floats, hessian: Flo
     the weights' gradient is the sum of (p_c - target_c) L_c, and their Hessian is the covariance
     of L under p.
     """
-    scores, log_prior, targets = chunk
+    scores, log_prior, targets = chunk[0].astype(np.float64), *chunk[1:]
     components, input_weights = len(scores), targets.sum(axis=0)
     flat, weights, biases = scores.reshape(components, -1), point[:components], point[components:]
     logits = log_prior + (weights @ flat).reshape(targets.shape)

@@ -46,9 +46,11 @@ def warm_up(kinds: set[str], options: ReadOptions) -> None:
     state.model.digest()
     if options.schema_registry:
         _warm_up_registry()
-    predictor = Predictor(schema, PredictionOptions(), replace(options, schema_registry=None))
-    for _, predictions in predictor(state.model, records):
-        predictor.encode(predictions)
+    options = replace(options, schema_registry=None)
+    for explain in False, True:
+        predictor = Predictor(schema, PredictionOptions(explain=explain), options)
+        for _, predictions in predictor(state.model, records):
+            predictor.encode(predictions)
 
 
 class _Schemas:

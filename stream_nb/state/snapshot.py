@@ -17,10 +17,10 @@ from stream_nb.features.batch import Bags, Features
 from stream_nb.features.featuriser import Featuriser
 from stream_nb.features.hashing import HASH_BITS
 from stream_nb.model import moments
-from stream_nb.model.sample import Entries
+from stream_nb.model.coefficients import Weights
+from stream_nb.model.sample import SampledInputs
 from stream_nb.model.statistics import StatisticsCopy
-from stream_nb.model.table import CountColumns
-from stream_nb.model.weighting import Weights
+from stream_nb.model.table import CountBlock, CountColumns, PackedCounts, narrowed
 from stream_nb.settings import (
     FEATURISER_VERSION,
     KINDS,
@@ -31,7 +31,7 @@ from stream_nb.settings import (
 )
 from stream_nb.state.offsets import Coverage, OffsetRanges
 
-VERSION = 1
+VERSION = 2  # written; version 1 is still read
 
 _OPENING = b"\x85" + b"".join(map(msgpack.packb, ("format", "stream-nb", "version")))
 _CLOSING = msgpack.packb("crc32c") + b"\xce"  # then four bytes
@@ -95,8 +95,15 @@ class _Header(msgspec.Struct):
 
 
 class _Stored(msgspec.Struct):
+    version: Literal[1, 2]
     header: dict[str, Any]
     arrays: dict[str, list[tuple[Literal["<i1", "<i2", "<i4", "<i8"], memoryview]]]
+
+    def pieces(self, name: str) -> list[NDArray[Any]]:
+        return [np.frombuffer(data, kind) for kind, data in self.arrays[name]]
+
+    def array(self, name: str, *shape: int) -> NDArray[np.int64]:
+        return np.concatenate([np.empty(0, np.int64), *self.pieces(name)]).reshape(shape or -1)
 
 
 def encode(snapshot: Snapshot) -> Iterator[bytes]:
@@ -148,7 +155,6 @@ def _pieces(snapshot: Snapshot) -> Iterator[bytes]:
     arrays: dict[str, NDArray[Any]] = {
         "sizes": contents.sizes,
         "moments": contents.moments,
-        **{f"counts.{name}": column for name, column in contents.counts._asdict().items()},
         **{f"copies.{name}": column for name, column in sample.copies._asdict().items()},
         **{f"sample.{name}": column for name, column in sample.features.bags._asdict().items()},
         "sample.identities": sample.identities,
@@ -157,61 +163,70 @@ def _pieces(snapshot: Snapshot) -> Iterator[bytes]:
     }
     yield _OPENING + packer.pack(VERSION)
     yield packer.pack("header") + packer.pack(msgspec.to_builtins(header, str_keys=True))
-    yield packer.pack("arrays") + packer.pack_map_header(len(arrays))
-    for name, array in arrays.items():
-        flat, starts = array.ravel(), range(0, array.size, _PIECE)
-        yield packer.pack(name) + packer.pack_array_header(len(starts))
-        for start in starts:
-            piece = flat[start : start + _PIECE]
-            reach = max(int(piece.max()), ~int(piece.min()))
-            kind = next(f"<i{size}" for size in (1, 2, 4, 8) if reach < 1 << 8 * size - 1)
-            yield packer.pack((kind, piece.astype(kind, copy=False).data))
+    pieces = {name: _cut(array.ravel()) for name, array in arrays.items()}
+    for at, name in enumerate(CountBlock._fields):
+        pieces[f"counts.{name}"] = [block[at] for block in contents.counts.blocks]
+    yield packer.pack("arrays") + packer.pack_map_header(len(pieces))
+    for name, parts in pieces.items():
+        yield packer.pack(name) + packer.pack_array_header(len(parts))
+        for piece in map(narrowed, parts):
+            yield packer.pack((f"<i{piece.itemsize}", piece.data))
+
+
+def _cut(values: NDArray[Any]) -> list[NDArray[Any]]:
+    return [values[start : start + _PIECE] for start in range(0, len(values), _PIECE)]
 
 
 def _contents(header: _Header, stored: _Stored) -> StatisticsCopy:
     """Kernels trust these arrays, so every index in them is checked."""
-
-    def array(name: str, *shape: int) -> NDArray[np.int64]:
-        pieces = [np.frombuffer(data, kind) for kind, data in stored.arrays[name]]
-        return np.concatenate([np.empty(0, np.int64), *pieces]).reshape(shape or -1)
-
-    def counts(name: str, families: int) -> CountColumns:
-        cells = CountColumns(*(array(f"{name}.{column}") for column in CountColumns._fields))
-        _expect(len({len(column) for column in cells}) == 1, name)
-        _expect(_are_keys(cells.keys, families) and _within(cells.classes, 0, classes), name)
-        _expect(
-            _total(cells.occurrences) < _MOST and _within(cells.documents, -(2**47), 2**47), name
-        )
-        return cells
-
     schema = replace(header.schema, featuriser=header.featuriser, unicode=header.unicode)
     _expect(bool(schema.fields) and all(kind in KINDS for _, kind in schema.fields), "fields")
     classes, families = len(header.classes), len(Featuriser(schema).families)
-    fields, numbers = len(schema.fields), len(schema.named("number"))
     _expect(len(set(header.classes)) == classes, "classes")
-    identities = array("sample.identities")
-    starts, keys = array("sample.starts", len(identities) + 1), array("sample.keys")
-    _expect(starts[0] == 0 and starts[-1] == len(keys), "sample")
+    sizes = stored.array("sizes", classes, 1 + len(schema.fields))
+    _expect(np.abs(sizes, dtype=np.float64).sum() < _MOST, "sizes")
+    sums = stored.array("moments", classes, len(schema.named("number")), moments.DIGITS)
+    counts, sample = _counts(stored, families, classes), _sample(header, stored, schema, families)
+    contents = StatisticsCopy(schema, header.records, header.classes, sizes, sums, counts, sample)
+    _expect(contents.magnitudes()[1] < _MOST, "counts")
+    return contents
+
+
+def _counts(stored: _Stored, families: int, classes: int) -> PackedCounts:
+    """The blocks are views of the file's bytes. Version 1 has a key for every cell."""
+    columns = [stored.pieces(f"counts.{name}") for name in CountColumns._fields]
+    if stored.version == 1:
+        cells = [np.broadcast_to(np.int8(1), len(keys)) for keys in columns[0]]
+    else:
+        cells = stored.pieces("counts.cells")
+    blocks = list(map(CountBlock, columns[0], cells, *columns[1:], strict=True))
+    for block in blocks:
+        _expect(0 < len(block.keys) == len(block.cells) and block.cells.min() > 0, "counts")
+        _expect(block.cells.sum(dtype=np.float64) == len(block.classes), "counts")
+        _expect(_are_keys(block.keys, families) and _are_cells(block, classes), "counts")
+    return PackedCounts(blocks)
+
+
+def _sample(header: _Header, stored: _Stored, schema: Schema, families: int) -> SampledInputs:
+    identities = stored.array("sample.identities")
+    inputs = len(identities)
+    starts, keys = stored.array("sample.starts", inputs + 1), stored.array("sample.keys")
+    _expect(bool(starts[0] == 0 and starts[-1] == len(keys)), "sample")
     _expect(_within(starts, 0, len(keys) + 1) and bool((np.diff(starts) >= 0).all()), "sample")
-    repeats = array("sample.counts", len(keys))
+    repeats = stored.array("sample.counts", len(keys))
     _expect(_are_keys(keys, families) and _within(repeats, 1, 2**31), "sample")
-    values = array("sample.numbers", len(identities), numbers).view(np.float64)
+    values = stored.array("sample.numbers", inputs, len(schema.named("number"))).view(np.float64)
     _expect(not (np.abs(values) > limits.NUMBER).any(), "sample")
-    present = array("sample.present", len(identities), fields) != 0
-    sampled = Features(Bags(starts, keys, repeats.astype(np.int32)), values, present)
+    present = stored.array("sample.present", inputs, len(schema.fields)) != 0
+    features = Features(Bags(starts, keys, repeats.astype(np.int32)), values, present)
     # Self-weighting takes these out of the counts, which only what was learned leaves whole.
-    _expect(np.array_equal(sampled.identities(), identities), "sample")
-    sizes, copies = array("sizes", classes, 1 + fields), counts("copies", 1)
-    _expect(_total(sizes) + _total(copies.occurrences) * repeats.max(initial=1) < _MOST, "sizes")
-    return StatisticsCopy(
-        schema,
-        header.records,
-        header.classes,
-        sizes,
-        array("moments", classes, numbers, moments.DIGITS),
-        counts("counts", families),
-        Entries(identities, sampled, copies, header.ceiling),
-    )
+    _expect(np.array_equal(features.identities(schema.featuriser), identities), "sample")
+    _expect(bool((np.diff(identities) > 0).all()), "sample")
+    copies = CountColumns(*(stored.array(f"copies.{name}") for name in CountColumns._fields))
+    _expect(len(copies.keys) == len(copies.classes), "copies")
+    _expect(_are_cells(copies, len(header.classes)), "copies")
+    copies = copies.where(np.isin(copies.keys, identities))
+    return SampledInputs(identities, features, copies, header.ceiling)
 
 
 def _check_offsets(origin: _Origin) -> None:
@@ -224,12 +239,16 @@ def _weights(header: _Header) -> Weights | None:
     """Weights follow from the counts, so impossible ones are dropped, to be fitted afresh."""
     if not (weights := header.weights) or not 0 <= weights.records <= header.records:
         return None
-    values = *(weights.channels or ()), *weights.biases.values()
-    return weights if all(abs(value) < _MOST for value in values) else None
+    values = *(weights.components or ()), *weights.biases.values()
+    positive = weights.temperature, weights.flood_copies, *weights.floods
+    sound = all(abs(value) < _MOST for value in values) and all(0 < n < _MOST for n in positive)
+    return weights if sound and all(0 <= length < 2**31 for length in weights.lengths) else None
 
 
-def _total(values: NDArray[np.int64]) -> float:
-    return float(np.abs(values, dtype=np.float64).sum())
+def _are_cells(cells: CountBlock | CountColumns, classes: int) -> bool:
+    labels, occurrences, documents = cells.classes, cells.occurrences, cells.documents
+    alike = len(labels) == len(occurrences) == len(documents)
+    return alike and _within(labels, 0, classes) and _within(documents, -(2**47), 2**47)
 
 
 def _are_keys(keys: NDArray[np.int64], families: int) -> bool:

@@ -3,6 +3,7 @@
 import functools
 import json
 import math
+from pathlib import Path
 from random import Random
 
 import msgpack
@@ -10,7 +11,7 @@ import numpy as np
 from crc32c import crc32c
 
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.errors import SnapshotError, UsageError
+from stream_nb.errors import SnapshotError, StreamNBError, UsageError
 from stream_nb.formats.decoder import RecordDecoder
 from stream_nb.formats.predictions import Predictor
 from stream_nb.model.model import Model
@@ -20,14 +21,17 @@ from stream_nb.state import snapshot as layout
 from tests.fuzz.mutation import SCHEMAS, mutate, record
 
 INTEGERS = (0, 1, -1, 2, 7, 255, 65_536, 2**31, -(2**31), 2**47, 2**56, 2**62, 2**63 - 1, -(2**63))
-VALUES = (
-    *INTEGERS, 2**64 - 1, 0.5, -1e308, 1e308, 5e-324, math.inf, -math.inf, math.nan, None, True,
-    "", "a", "text", "image", "number", "bernoulli", "x" * 2000, b"", [], {}, [[]], [[5, 2]],
-)  # fmt: skip
+FLOATS = 0.5, -1e308, 1e308, 5e-324, math.inf, -math.inf, math.nan
+STRINGS = "", "a", "text", "image", "number", "bernoulli", "x" * 2000, b""
+VALUES = *INTEGERS, 2**64 - 1, *FLOATS, None, True, *STRINGS, [], {}, [[]], [[5, 2]]
+FORMAT_1 = sorted((Path(__file__).parents[1] / "released/format-1").glob("*.msgpack"))
 
 
 def case(random):
-    data = _damaged(random, _sound(random.choice(SCHEMAS), random.choice([0, 5, 5, 90])))
+    sound = _sound(random.choice(SCHEMAS), random.choice([0, 5, 5, 90]))
+    data = _damaged(
+        random, random.choice(FORMAT_1).read_bytes() if random.random() < 0.1 else sound
+    )
     try:
         snapshot = layout.decode(data[:-4] + crc32c(data[:-12]).to_bytes(4))
     except SnapshotError:
@@ -41,6 +45,8 @@ def case(random):
         state.learn(state.decoder()(values))
     except UsageError:
         assert state.options.label in state.schema.names
+    except StreamNBError as error:
+        assert "would pass the limit" in str(error)
     state.model.fit_weights()
     _predict(state.model, predictor, values)
     offsets = state.offsets.resumed({0: 0, 1: 0, 2: 0}, accept_gap=True)

@@ -2,13 +2,14 @@
 
 import math
 
+import numpy as np
 import pytest
 
 from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import SnapshotError
 from stream_nb.formats.decoder import RecordDecoder
+from stream_nb.model.coefficients import Weights
 from stream_nb.model.model import Model
-from stream_nb.model.weighting import Weights
 from stream_nb.settings import ReadOptions, Schema, ScoringOptions
 from stream_nb.state import OffsetRanges, Snapshot
 from stream_nb.state import snapshot as layout
@@ -34,7 +35,8 @@ def test_impossible_offsets_are_refused(contents, offsets):
 
 
 def test_counts_whose_sum_would_overflow_are_refused(contents):
-    contents.counts.occurrences[:] = 2**60
+    (block,) = blocks = contents.counts.blocks
+    blocks[0] = block._replace(occurrences=np.full(len(block.classes), 2**60))
     with pytest.raises(SnapshotError, match="counts out of range"):
         reopened(contents)
 
@@ -47,7 +49,15 @@ def test_a_sampled_input_that_is_not_the_one_that_was_learned_is_refused(content
 
 
 @pytest.mark.parametrize(
-    "change", [{"channels": [math.nan]}, {"biases": {"c": 1e308}}, {"records": 2}]
+    "change",
+    [
+        {"components": [math.nan]},
+        {"biases": {"c": 1e308}},
+        {"records": 2},
+        {"temperature": 0.0},
+        {"lengths": (-1,)},
+        {"flood_copies": 0},
+    ],
 )
 def test_impossible_weights_are_dropped_and_the_counts_kept(contents, change):
     sound = Weights(ScoringOptions(), 1, [0.5], {"c": 0.0})

@@ -1,17 +1,29 @@
 """Cases that have broken other classifiers."""
 
+import itertools
 import random
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 from stream_nb import NaiveBayes
-from stream_nb.errors import InputError
-from stream_nb.model import moments
-from stream_nb.settings import EVENT_MODELS
-from tests.model.helpers import SCHEMAS, random_records, trained
+from stream_nb.errors import InputError, StreamNBError
+from stream_nb.features.glossary import Glossary
+from stream_nb.model import moments, statistics
+from stream_nb.model.model import Model
+from stream_nb.settings import EVENT_MODELS, Schema
+from tests.model.helpers import (
+    SCHEMAS,
+    features_of,
+    random_records,
+    retracted,
+    scored,
+    teach,
+    trained,
+)
 
 WORDS = {"红烧肉": "food", "清蒸鱼": "food", "糖醋排骨": "food", "数据库": "IT"}
 
@@ -181,3 +193,67 @@ def test_a_prediction_after_learning_derives_nothing_the_size_of_the_vocabulary(
             tracemalloc.stop()
 
     assert peak_bytes(20_000) < 2 * peak_bytes(200) + 100_000
+
+
+@pytest.mark.parametrize("kind", ["category", "tokens", "text", "number"])
+def test_records_that_swap_values_between_fields_have_their_own_identities(kind):
+    names = list("abcdefghijkl")
+    records = [
+        dict(zip(names, row, strict=True), label="x") for row in itertools.product("12", repeat=12)
+    ]
+    features = features_of(Model(Schema.of(**{kind: names})), records)
+    assert len(set(features.identities().tolist())) == len(records)
+
+
+def test_models_of_two_featurisers_never_share_a_digest():
+    schema = SCHEMAS["number"]  # whose features are the same in both
+    for records in [], random_records(5):
+        old, new = trained(records, replace(schema, featuriser=1)), trained(records, schema)
+        assert old.digest() != new.digest()
+
+
+def test_the_memory_of_retracted_cells_is_freed_at_a_checkpoint():
+    records, junk = random_records(50), [{"text": f"junk{n}", "label": "a"} for n in range(3000)]
+    model, clean = trained(records + junk + retracted(junk)), trained(records)
+    assert model.export().digest() == clean.digest()
+    assert model.statistics.table.cells == clean.statistics.table.cells
+    assert teach(model, junk).digest() == teach(clean, junk).digest()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_counts_are_exact_up_to_their_limit_and_refused_whole_past_it(sign):
+    record = {"tokens": {"a": 1_000_000}, "label": "x", "_weight": sign * 1_000_000}
+    model, part = (
+        trained([], SCHEMAS["tokens"]),
+        trained([record] * 1000, SCHEMAS["tokens"]).export(),
+    )
+    for _ in range(1000):
+        model.merge(part)
+    assert model.statistics.table.export().occurrences.tolist() == [sign * 10**18]
+    before = model.digest(), model.records, list(model.statistics.classes)
+    for add in lambda: model.merge(part), lambda: teach(model, [record | {"label": "new"}]):
+        with pytest.raises(StreamNBError, match="would pass the limit"):
+            add()
+    assert (model.digest(), model.records, list(model.statistics.classes)) == before
+
+
+def test_the_limit_is_on_what_is_held_and_not_on_what_was_ever_learned(monkeypatch):
+    monkeypatch.setattr(statistics, "MOST_RECORDS", 100)
+    records = [{"category": "a", "label": "x", "_weight": 30}]
+    model = trained((records + retracted(records)) * 10 + records * 3, SCHEMAS["category"], 1)
+    assert model.class_sizes() == {"x": 90}
+    with pytest.raises(StreamNBError, match="would pass the limit"):
+        teach(model, records)
+
+
+def test_an_explanation_of_a_long_text_names_only_what_it_shows(monkeypatch):
+    words = [f"w{n}" for n in range(20_000)]
+    model = trained([{"text": " ".join(words[n::3]), "label": str(n)} for n in range(3)])
+    get, asked = Glossary.get, []
+    monkeypatch.setattr(Glossary, "get", lambda *given: asked.append(given) or get(*given))
+    (explanation,) = scored(model, [{"text": " ".join(words[1::3])}], explain=True).explanations
+    *shown, rest = explanation["contributions"]
+    assert (explanation["label"], len(asked), rest["family"]) == ("1", 11, "rest")
+    assert all(part["feature"] for part in shown)
+    total = sum(part["contribution"] for part in explanation["contributions"])
+    assert total == pytest.approx(explanation["margin"])

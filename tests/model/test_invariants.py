@@ -77,7 +77,7 @@ def test_order_and_sharding_give_the_same_weighted_predictions(kind, event_model
         model.fit_weights()
         assert_allclose(probabilities(model, ASKED), probabilities(models[0], ASKED), rtol=1e-6)
         assert_array_equal(scored(model, ASKED).scores.best, scored(models[0], ASKED).scores.best)
-    assert kind == "category" or models[0].weights.channels
+    assert kind == "category" or models[0].weights.components
 
 
 @every_kind
@@ -109,7 +109,7 @@ def test_hash_bits_bound_the_cells(kind):
     if kind == "image":
         records = random_records(400)
     bounded = trained(records, Schema.of(8, **{kind: kind}))
-    cells = bounded.export().counts
+    cells = bounded.statistics.table.export()
     assert np.unique(np.unique(cells.keys) >> HASH_BITS, return_counts=True)[1].max() <= 256
     assert bounded.statistics.table.cells <= 256 * 3 * len(bounded.featuriser.families)
     assert len(cells.keys) < trained(records, SCHEMAS[kind]).statistics.table.cells

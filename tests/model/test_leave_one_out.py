@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from stream_nb.model.leave_one_out import leave_out
+from stream_nb.model.likelihood import WeightTable
 from stream_nb.settings import EVENT_MODELS
 from tests.model.helpers import SCHEMAS, features_of, random_records, teach, trained
 
@@ -29,11 +30,12 @@ def test_holding_a_record_out_equals_retracting_it(event_model, kind):
     evidence, log_prior, known = leave_out(scorer, features, held)
     assert np.count_nonzero(evidence)
     weights = np.random.default_rng(0).uniform(0.1, 2, len(scorer.textbook_weights))
+    table = WeightTable(np.empty(0, np.int64), weights[None], True)
 
     for at in range(len(INPUTS)):
         teach(model, examples(at, -1))
         real = scorer.estimate(scorer.totals())
-        expected, was_known = scorer.log_likelihoods(features.take(np.array([at])), real, weights)
+        expected, was_known, _ = scorer.log_likelihoods(features.take(np.array([at])), real, table)
         shown = real.features.active[0]
         assert_allclose(log_prior[at], real.features.log_prior[0])
         assert_allclose((weights @ evidence[at])[shown], expected[0, 0, shown], atol=1e-8)

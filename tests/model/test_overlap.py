@@ -40,7 +40,7 @@ def test_a_fit_leaves_the_callers_blas_threads_as_they_were():
     with threadpool_limits(2, "blas"):
         before = threadpool_info()
         model.fit_weights()
-        assert model.weights.channels
+        assert model.weights.components
         assert threadpool_info() == before
 
 

@@ -48,7 +48,7 @@ def test_it_opens_answers_learns_and_retracts_as_the_release_did(file, tmp_path)
     assert model.digest() == expected["digest_after_retraction"]
     model.learn_many(retracted(LEARNED[25::2] + MORE))
     model.save(tmp_path / "empty")
-    assert (model.classes, len(load(tmp_path / "empty").statistics.counts.keys)) == ({}, 0)
+    assert (model.classes, load(tmp_path / "empty").statistics.counts.cells()) == ({}, 0)
 
 
 def test_train_adds_to_it_with_no_warning(tmp_path):

@@ -1,6 +1,8 @@
 import errno
 import os
 import random
+import struct
+import tracemalloc
 from dataclasses import replace
 
 import msgpack
@@ -11,13 +13,14 @@ from numpy.testing import assert_array_equal
 
 from stream_nb.errors import SnapshotError
 from stream_nb.features.hashing import HASH_BITS
+from stream_nb.model import sample
 from stream_nb.model.model import Model
-from stream_nb.model.table import CountColumns
-from stream_nb.settings import ReadOptions, ScoringOptions
+from stream_nb.model.table import CountBlock, CountColumns, PackedCounts
+from stream_nb.settings import ReadOptions, Schema, ScoringOptions
 from stream_nb.state import ModelState, OffsetRanges, Snapshot, SnapshotStore
 from stream_nb.state import snapshot as layout
 from stream_nb.state.snapshot import PythonOptions
-from tests.model.helpers import SCHEMAS, probabilities, random_records, teach, trained
+from tests.model.helpers import SCHEMAS, probabilities, random_records, retracted, teach, trained
 from tests.support.snapshots import load, save
 
 RECORDS = random_records(90)
@@ -79,7 +82,7 @@ def test_an_empty_model_comes_back(kind, path):
 def test_stored_weights_of_the_wrong_length_are_not_used():
     model = trained(RECORDS)
     model.fit_weights()
-    short = model.weights._replace(channels=model.weights.channels[:1])
+    short = model.weights._replace(components=model.weights.components[:1])
     loaded = ModelState.of(layout.decode(encoded(Snapshot(model.export(), weights=short)))).model
     loaded.fit_weights()
     assert loaded.weights == model.weights
@@ -91,6 +94,46 @@ def test_plain_msgpack_reads_a_snapshot_and_finds_no_learned_text():
     assert (stored["format"], stored["version"]) == ("stream-nb", layout.VERSION)
     assert stored["header"]["classes"] == ["a"]
     assert b"secret" not in data
+
+
+@pytest.mark.parametrize("copies", [1, 5000])
+@pytest.mark.parametrize("merged", [False, True])
+def test_a_retracted_record_leaves_no_trace_wherever_it_was_sampled(merged, copies, monkeypatch):
+    monkeypatch.setattr(sample, "INPUTS", 60)  # so that most go to the reserve, or are dropped
+    secrets = [{"number": 4711.25 + n, "label": "a", "_weight": copies} for n in range(40)]
+    others = [{"number": n / 7, "label": "ab"[n % 2]} for n in range(1, 600)]
+    model = trained(secrets + others, SCHEMAS["number"], 50)
+
+    def traces():
+        model.fit_weights()
+        data = encoded(Snapshot(model.export(), weights=model.weights))
+        return sum(struct.pack("<d", secret["number"]) in data for secret in secrets)
+
+    assert traces() > 10
+    if merged:
+        model.take(trained(retracted(secrets) + others, model.schema))
+    else:
+        teach(model, retracted(secrets) + others, 1)
+    assert traces() == 0
+    copy = model.export()
+    assert copy.digest() == trained(others * 2, model.schema).digest()
+    assert all(columns.documents.all() for columns in copy.counts.columns())
+
+
+def test_saving_and_loading_take_little_memory_beside_the_table():
+    words = [{"tokens": [f"{n}.{k}" for k in range(50)], "label": "a"} for n in range(40_000)]
+    model = trained(words, Schema.of(tokens="tokens"), 5000)
+    data, table = encoded(Snapshot(model.export())), model.statistics.table.store.size
+    tracemalloc.start()
+    try:
+        assert sum(map(len, layout.encode(Snapshot(model.export())))) == len(data)
+        saving = tracemalloc.get_traced_memory()[1]
+        tracemalloc.reset_peak()
+        layout.decode(data)
+        loading = tracemalloc.get_traced_memory()[1] + len(data)
+    finally:
+        tracemalloc.stop()
+    assert max(saving, loading) < 0.5 * table
 
 
 def test_any_changed_byte_or_truncation_is_noticed(small):
@@ -174,7 +217,7 @@ def test_saving_keeps_the_files_permissions(path, small):
 def test_a_snapshot_above_100_mib_comes_back(path, small):
     cells = np.arange(4_300_000)
     counts = CountColumns(cells | 1 << HASH_BITS, cells * 0, cells + 2**34, cells + 2**33)
-    contents = small.statistics._replace(counts=counts)
+    contents = small.statistics._replace(counts=PackedCounts([CountBlock.of(counts)]))
     save(path, Snapshot(contents))
     assert path.stat().st_size > 100 << 20
     assert load(path).statistics.digest() == contents.digest()

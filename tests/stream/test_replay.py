@@ -51,7 +51,8 @@ def test_check_recounts_only_what_the_snapshot_covers_and_finds_a_wrong_count(si
     assert snapshot(site).read_bytes() == before
     assert replayed(site) == digest_of(words(60))
     with SnapshotStore(snapshot(site)).locked() as file:
-        (stored := file.load()).statistics.counts.occurrences[0] += 1
+        blocks = (stored := file.load()).statistics.counts.blocks
+        blocks[0] = blocks[0]._replace(occurrences=blocks[0].occurrences + 1)
         file.save(stored)
     assert "digests differ" in refused(site, "replay", "--check")
 
