@@ -1,7 +1,7 @@
 """Unlabeled records to predictions, which a kernel writes as JSON Lines."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
@@ -10,15 +10,13 @@ import numpy as np
 from stream_nb.byte_strings import ByteStrings, copy
 from stream_nb.formats.batch import ConsumerRecords, RecordBatch
 from stream_nb.formats.columns import STRING, Columns
-from stream_nb.formats.decoder import RecordDecoder
+from stream_nb.formats.decoder import FORMATS, RecordDecoder
 from stream_nb.formats.json_writer import write_byte, write_integer, write_string
 from stream_nb.formats.schemas import SchemaSource
-from stream_nb.jit import Bytes, Floats, Int32s, Ints, inlined, kernel
+from stream_nb.jit import Bytes, Floats, Ints, inlined, kernel
 from stream_nb.model.explanation import Explanation, explain
 from stream_nb.model.model import ABSTENTIONS, UNCERTAIN, Model, Scores
 from stream_nb.settings import PredictionOptions, ReadOptions, Schema
-
-type PredictionWriter = Callable[[ByteStrings, Int32s], ByteStrings]  # from JSON, noting errors
 
 _EXPLAINED_AT_ONCE = 32  # learning waits meanwhile
 _PHRASES = (
@@ -48,7 +46,7 @@ class _Template(NamedTuple):
     model_records: int
 
 
-class _Answers(NamedTuple):
+class Answers(NamedTuple):
     """What differs from record to record."""
 
     best: Ints
@@ -65,13 +63,13 @@ class Predictor:
         options: PredictionOptions,
         reading: ReadOptions | None = None,
         registry: SchemaSource | None = None,
-        write: PredictionWriter | None = None,
+        format: str | None = None,
     ) -> None:
-        """Unless `write` is given, predictions take the format of the records."""
+        """Unless their `format` is given, predictions take that of the records."""
         self.options, extra = options, ("id", *options.keep)
         self.decoder = RecordDecoder(schema, reading or ReadOptions(), False, extra, registry)
-        self._write = write or self.decoder.format.predictions_from_json
-        repeated = repeated_fields(schema, options)
+        self._write = FORMATS[format or self.decoder.options.format](()).predictions_from_json
+        repeated = dict.fromkeys(["id", *(options.keep or schema.named("text"))])
         self._repeated = np.array([self.decoder.names.index(name) for name in repeated], np.int64)
         self._field_names = tuple(msgspec.json.encode(name) + b":" for name in repeated)
 
@@ -101,13 +99,8 @@ class Predictor:
         batch, scores, explanations = predictions
         words = _words(self._field_names, tuple(scores.classes))
         template = _Template(words, self._repeated, bool(self.options.keep), scores.records)
-        answers = _Answers(
-            scores.best,
-            scores.probabilities,
-            likeliest(scores, self.options.top),
-            batch.source.locations if batch.source else _NO_LOCATIONS,
-            ByteStrings.of([b',"explanation":' + msgspec.json.encode(why) for why in explanations]),
-        )
+        whys = [b',"explanation":' + msgspec.json.encode(why) for why in explanations]
+        answers = self._answers(predictions, whys)
         longest = int((words.ends - words.starts).max()) + 12
         each = 128 + longest * (1 + answers.top.shape[1] + len(self._repeated))
         room = len(scores.best) * each + len(answers.explanations.data)
@@ -117,10 +110,15 @@ class Predictor:
         lines = out._replace(data=out.data[:size])
         return self._write(lines, batch.errors)
 
-
-def repeated_fields(schema: Schema, options: PredictionOptions) -> list[str]:
-    """The fields of a record that its prediction may repeat."""
-    return list(dict.fromkeys(["id", *(options.keep or schema.named("text"))]))
+    def _answers(self, predictions: Predictions, explanations: list[bytes]) -> Answers:
+        batch, scores, _ = predictions
+        return Answers(
+            scores.best,
+            scores.probabilities,
+            likeliest(scores, self.options.top),
+            batch.source.locations if batch.source else _NO_LOCATIONS,
+            ByteStrings.of(explanations),
+        )
 
 
 def likeliest(scores: Scores, top: int) -> Ints:
@@ -137,7 +135,7 @@ def _words(field_names: tuple[bytes, ...], classes: tuple[str, ...]) -> ByteStri
 
 @kernel
 def _write_predictions(
-    columns: Columns, template: _Template, answers: _Answers, lines: ByteStrings
+    columns: Columns, template: _Template, answers: Answers, lines: ByteStrings
 ) -> int:
     """Write a line for each record that has no error, and return the size of all. A line is
 

@@ -7,10 +7,9 @@ from functools import partial
 
 from stream_nb.errors import OutageError, UsageError
 from stream_nb.formats import reasons
-from stream_nb.formats.avro_predictions import AvroPredictionWriter
+from stream_nb.formats.avro_predictions import AvroPredictor
 from stream_nb.formats.batch import ConsumerRecords
-from stream_nb.formats.decoder import FORMATS
-from stream_nb.formats.predictions import Predictions, PredictionWriter, Predictor, repeated_fields
+from stream_nb.formats.predictions import Predictions, Predictor
 from stream_nb.formats.registry import without_schema_header
 from stream_nb.kafka import outgoing
 from stream_nb.kafka.reader import GroupReader, Membership
@@ -40,15 +39,13 @@ class ModelChangedError(Exception):
 def make_predictor(loop: Loop) -> Predictor:
     """For Avro, this registers the predictions' schema."""
     settings, state, registry = loop.settings, loop.state, loop.registry
-    write: PredictionWriter | None = None
-    if settings.predictions_format == "avro":
-        if not registry:
-            raise UsageError(AVRO_NEEDS_REGISTRY)
-        register = partial(registry.register, f"{settings.names.predictions}-value")
-        write = AvroPredictionWriter(repeated_fields(state.schema, settings.prediction), register)
-    elif settings.predictions_format:
-        write = FORMATS[settings.predictions_format](()).predictions_from_json
-    return Predictor(state.schema, settings.prediction, state.options, registry, write)
+    reading = state.schema, settings.prediction, state.options, registry
+    if settings.predictions_format != "avro":
+        return Predictor(*reading, settings.predictions_format)
+    if not registry:
+        raise UsageError(AVRO_NEEDS_REGISTRY)
+    subject = f"{settings.names.predictions}-value"
+    return AvroPredictor(*reading, partial(registry.register, subject))
 
 
 class TransactionalScorer:

@@ -12,6 +12,7 @@ import msgspec
 
 from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import MissingExtraError, RegistryOutageError
+from stream_nb.formats.avro_predictions import AvroPredictor
 from stream_nb.formats.json_scanner import split_array
 from stream_nb.formats.predictions import Predictor
 from stream_nb.formats.registry import RegistryDecoder, frame_of, without_schema_header
@@ -44,11 +45,14 @@ def warm_up(kinds: set[str], options: ReadOptions) -> None:
     state.learn(state.decoder()(records))
     state.restore(state.snapshot())
     state.model.digest()
+    without_schema_header(ByteStrings.of([outgoing.encode_headers([("a", "b" * 20)])]))
+    settings = schema, PredictionOptions(), replace(options, schema_registry=None)
+    explaining = Predictor(schema, PredictionOptions(explain=True), settings[2])
+    predictors = [Predictor(*settings), explaining]
     if options.schema_registry:
         _warm_up_registry()
-    options = replace(options, schema_registry=None)
-    for explain in False, True:
-        predictor = Predictor(schema, PredictionOptions(explain=explain), options)
+        predictors.append(AvroPredictor(*settings, None, lambda _: 0))
+    for predictor in predictors:
         for _, predictions in predictor(state.model, records):
             predictor.encode(predictions)
 
@@ -64,11 +68,9 @@ def _warm_up_registry() -> None:
     decode(ByteStrings.of([frame_of(0) + bytes(4), b"{}"]))
     with suppress(MissingExtraError, RegistryOutageError):  # only Protobuf needs protoc
         decode(ByteStrings.of([frame_of(1) + bytes(1)]))
-    without_schema_header(ByteStrings.of([outgoing.encode_headers([("a", "b" * 20)])]))
 
 
 if __name__ == "__main__":
     missing = set() if importlib.util.find_spec("PIL") else {"image"}
-    warm_up(set(KINDS) - missing, ReadOptions(format="text"))
-    if importlib.util.find_spec("fastavro"):
-        _warm_up_registry()
+    registry = "http://never-asked.invalid" if importlib.util.find_spec("fastavro") else None
+    warm_up(set(KINDS) - missing, ReadOptions(format="text", schema_registry=registry))

@@ -4,13 +4,10 @@ import json
 from decimal import Decimal
 
 import fastavro
-import numpy as np
 import pytest
 
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.errors import InputError, UsageError
-from stream_nb.formats import reasons
-from stream_nb.formats.avro_predictions import AvroPredictionWriter
+from stream_nb.errors import InputError
 from stream_nb.formats.columns import FieldPath
 from stream_nb.formats.registry import frame_of
 from stream_nb.formats.schema_writer import SchemaWriter
@@ -101,16 +98,3 @@ def test_json_is_checked_against_its_schema_and_references():
     for record, said in ({"a": 1}, "1 is not of type"), ({"b": 1}, "not among its references"):
         with pytest.raises(InputError, match=said):
             write(schema, record)
-
-
-def test_avro_predictions_hold_a_repeated_value_of_any_type():
-    schemas, ids = [], ["a", 2**63 - 1, 0.1, True, 2**63, [1, {"b": None}]]
-    writer = AvroPredictionWriter(["id"], lambda text: schemas.append(json.loads(text)) or 1)
-    lines = [json.dumps({"id": id, "label": None, "reason": "uncertain"}).encode() for id in ids]
-    errors = np.zeros(len(ids) + 1, np.int32)
-    *values, _ = writer(ByteStrings.of([*lines, b'{"id":1e999}']), errors).tolist()
-    read = [fastavro.schemaless_reader(io.BytesIO(each[5:]), schemas[0]) for each in values]
-    assert repr([each["id"] for each in read]) == repr([*ids[:4], str(2**63), '[1,{"b":null}]'])
-    assert errors.tolist() == [0] * len(ids) + [reasons.OUT_OF_RANGE]
-    with pytest.raises(UsageError, match="a_b is taken"):
-        AvroPredictionWriter(["a.b", "a_b"], len)
