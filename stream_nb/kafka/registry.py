@@ -23,7 +23,7 @@ from stream_nb.kafka.security import RegistryAccess, read_registry_access
 TIMEOUT = 5.0  # seconds of silence; a whole answer may take four times as long
 _MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
 _NO_SUBJECT, _NO_VERSION, _NO_SCHEMA = 40401, 40402, 40403
-_LIST_ABOVE = 16  # new ids at once; the registry's list then tells which are worth asking for
+_LIST_AGAIN = 100  # unknown ids after which a list that failed is tried again
 _PAGE = 1000
 _RATE, _BURST = 50, 100  # of requests that find no schema: a second, and at once
 _DEEPEST = 100  # references in a chain
@@ -80,19 +80,16 @@ class SchemaRegistry:
         self._http: Any = None
         self._known: dict[SchemaId, RegisteredSchema] = {}
         self._versions: dict[tuple[str, int], RegisteredSchema] = {}
-        self._paced_until = 0.0
+        self._paced_until, self._pages = 0.0, 3  # the requests that its whole list takes
         self._failed: Callable[[], object] | None = None
 
     def schemas(self, ids: Collection[SchemaId]) -> dict[SchemaId, RegisteredSchema]:
         """The schemas of those ids that the registry knows."""
         # No registry has an id past Java's int, and Confluent's finds no route for one.
-        new = {id for id in ids if id not in self._known and (isinstance(id, UUID) or id < 2**31)}
+        new = [id for id in ids if id not in self._known and (isinstance(id, UUID) or id < 2**31)]
         if new:
             with self._session(lambda: self.schemas(ids)):
-                if len(new) > _LIST_ABOVE and (listed := self._all_ids()) is not None:
-                    new &= listed
-                for id in new:
-                    self._fetch(id)
+                self._fetch_all(new)
         return {id: self._known[id] for id in ids if id in self._known}
 
     def latest(self, subject: str) -> tuple[int, RegisteredSchema] | None:
@@ -122,12 +119,23 @@ class SchemaRegistry:
         if self._failed:
             self._failed()
 
-    def _fetch(self, id: SchemaId) -> None:
+    def _fetch_all(self, ids: list[SchemaId]) -> None:
+        """Once one is unknown, the registry's list tells which others are worth asking for."""
+        unknown = 0
+        while ids:
+            if self._fetch(ids.pop()):
+                continue
+            worthwhile, unknown = not unknown % _LIST_AGAIN and len(ids) > self._pages, unknown + 1
+            if worthwhile and (listed := self._all_ids()) is not None:
+                ids = [id for id in ids if id in listed]
+
+    def _fetch(self, id: SchemaId) -> bool:
         answer = self._request(f"schemas/{'guids' if isinstance(id, UUID) else 'ids'}/{id}")
         if answer.lacks(_NO_SCHEMA) or (isinstance(id, UUID) and self._has_no_guids(answer)):
             self._pace()
-        else:
-            self._known[id] = self._resolve(self._read(answer, _Entry))
+            return False
+        self._known[id] = self._resolve(self._read(answer, _Entry))
+        return True
 
     def _has_no_guids(self, answer: _Answer) -> bool:
         """Whether this is a registry from before GUIDs, which has no route for them."""
@@ -150,21 +158,23 @@ class SchemaRegistry:
 
     def _all_ids(self) -> set[SchemaId] | None:
         """Every id and GUID, or None if the registry has no list that can be trusted."""
-        # The prefix is Confluent's for all contexts. To other registries it matches nothing.
-        listed = self._list("&subjectPrefix=:*:") or self._list("")
-        ids = {id for each in listed or () for id in (each.id, each.guid) if id is not None}
-        return ids if listed is not None and ids >= self._known.keys() else None
+        self._pages = 0
+        try:
+            # The prefix is Confluent's for all contexts. To other registries it matches nothing.
+            listed = self._list("&subjectPrefix=:*:") or self._list("")
+        except RegistryOutageError:  # if it is one, the next id will show it
+            return None
+        ids = {id for each in listed for id in (each.id, each.guid) if id is not None}
+        return ids if ids >= self._known.keys() else None
 
-    def _list(self, query: str) -> set[_Listed] | None:
+    def _list(self, query: str) -> set[_Listed]:
         """A registry may cut pages shorter than asked, or know no paging at all."""
         listed, offset = set[_Listed](), 0
         while True:
             self._pace()
+            self._pages += 1
             answer = self._request(f"schemas?deleted=true&offset={offset}&limit={_PAGE}{query}")
-            if answer.status in (400, 403, 404, 405, 422, 501):
-                return None
-            page = self._read(answer, list[_Listed])
-            if listed.issuperset(page):
+            if listed.issuperset(page := self._read(answer, list[_Listed])):
                 return listed
             listed.update(page)
             offset += len(page)
@@ -194,7 +204,7 @@ class SchemaRegistry:
         for _ in range(len(self._servers)):
             try:
                 answer = self._send(f"{self._servers[0]}/{route}", body)
-                if answer.status < 500 or answer.status == HTTPStatus.NOT_IMPLEMENTED:
+                if answer.status < 500:
                     return answer
                 problem = f"answered with HTTP status {answer.status}"
             except self._httpx.TimeoutException, TimeoutError:

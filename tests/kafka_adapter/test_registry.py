@@ -185,10 +185,16 @@ def test_a_flood_of_unknown_ids_takes_a_few_requests_and_hides_no_valid_id(serve
         decoded = decode(decoder, flood)
         assert decoded.pop(row) == PEAR_JSON
         assert set(decoded) == {reasons.UNKNOWN_SCHEMA}
-        assert len(server.requests) <= 4
+        assert len(server.requests) <= 5
 
 
-@pytest.mark.parametrize("listing", [NO_ROUTE, (403, b""), (200, [])], ids=lambda each: each[0])
+def test_many_valid_ids_need_no_list(server, decoder):
+    ids = [server.register("many", WORD | {"doc": str(at)}) for at in range(30)]
+    assert decode(decoder, [frame_of(id) + PEAR for id in ids]) == [PEAR_JSON] * 30
+    assert "/schemas" not in server.requests
+
+
+@pytest.mark.parametrize("listing", [NO_ROUTE, (500, b""), (200, [])], ids=lambda each: each[0])
 def test_with_no_list_to_trust_each_id_is_asked_for_at_a_bounded_rate(
     server, decoder, listing, monkeypatch
 ):
@@ -199,7 +205,7 @@ def test_with_no_list_to_trust_each_id_is_asked_for_at_a_bounded_rate(
     monkeypatch.setattr(client, "time", clock)
     decoded = decode(decoder, [frame_of(id) + PEAR for id in range(2, 151)])
     assert decoded == [PEAR_JSON] + [reasons.UNKNOWN_SCHEMA] * 148
-    assert waits[-1] == pytest.approx(1)  # 150 requests, of which 100 at once and 50 in a second
+    assert 1 <= round(waits[-1], 6) < 1.1  # about 150 requests: 100 at once, then 50 a second
 
 
 def test_registering_looks_first_and_says_when_it_is_refused(server):
