@@ -29,6 +29,10 @@ class TooManyClassesError(StreamNBError):
     """A topic has more labels than --max-classes allows."""
 
 
+class LostRecordsError(StreamNBError):
+    """A run came to its end, but records were lost, or all of them were rejected."""
+
+
 class SnapshotError(StreamNBError):
     """A snapshot that cannot be read or written, or does not fit its topic."""
 
@@ -55,6 +59,10 @@ class OutageError(BrokerError):
 
 class UnreachableError(OutageError):
     """No broker answered at all, so the address may be wrong."""
+
+
+class MissingTopicError(OutageError):
+    """A topic has been deleted under the service, which waits for it to be made again."""
 
 
 class RegistryOutageError(OutageError):

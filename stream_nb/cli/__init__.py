@@ -19,6 +19,15 @@ class _Commands(click.Group):
         return list(self.commands)
 
     @override
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not ctx.resilient_parsing:
+            _refuse_repeats(command, rest)
+        return name, command, rest
+
+    @override
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
@@ -27,6 +36,20 @@ class _Commands(click.Group):
         except (StreamNBError, OSError) as error:
             terminal.log.error("%s", error)
             sys.exit(2 if isinstance(error, UsageError) else 1)
+
+
+def _refuse_repeats(command: click.Command, arguments: list[str]) -> None:
+    """Click would keep an option's last value, so parse once as if every option could repeat."""
+    options = [each for each in command.params if isinstance(each, click.Option)]
+    repeatable: list[click.Parameter] = [
+        click.Option([*each.opts, str(each.name)], is_flag=each.is_flag, multiple=not each.is_flag)
+        for each in options
+    ]
+    lenient = click.Command(command.name, params=repeatable, add_help_option=False)
+    given = lenient.make_context(command.name, list(arguments), resilient_parsing=True).params
+    for each in options:
+        if not (each.multiple or each.is_flag) and len(set(given[str(each.name)] or ())) > 1:
+            raise UsageError(f"{each.opts[0]} takes one value, and was given several")
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -100,7 +100,7 @@ def _tour(settings: ServiceSettings, taught: list[ByteStrings], asked: ByteStrin
     _say("Restarting from the snapshot, and asking about records that it never learned")
     digests["restart"] = send_and_run(names.unlabeled, [asked])
     printer = PredictionPrinter(as_table=True)
-    for records in tail.follow(cluster, names.predictions, False, True, True, threading.Event()):
+    for records in tail.follow(cluster, names, False, True, True, threading.Event()):
         printer.write(tail.as_lines(records.values))
 
     _say("Replaying the topic from its start")

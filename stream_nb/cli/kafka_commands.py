@@ -170,7 +170,7 @@ def run(http: str | None, http_token: str | None, log_format: str, **shared: Any
         predictions_format=parsed["predictions_format"],
     )
     if settings.only == "score":
-        warn_unused("with --only score", "accept_gap", "checkpoint_every", "classes", "max_classes")
+        warn_unused("with --only score", "checkpoint_every", "classes", "max_classes")
     if settings.only == "learn":
         of_predictions = () if http else ("top", "min_probability", "explain", "keep")
         warn_unused("with --only learn", "instance", "predictions_format", *of_predictions)
@@ -214,9 +214,10 @@ def tail(from_start: bool, until_idle: bool, rejected: bool, **shared: Any) -> N
     from stream_nb.jobs import tail
 
     parsed, printer = ParsedOptions(shared), PredictionPrinter()
-    topic = parsed.names.rejected if rejected else parsed.names.predictions
     decoder = cache(partial(tail.registry_decoder, parsed.cluster, parsed.overrides, parsed.store))
-    for records in tail.follow(parsed.cluster, topic, rejected, from_start, until_idle, stop):
+    for records in tail.follow(
+        parsed.cluster, parsed.names, rejected, from_start, until_idle, stop
+    ):
         if rejected:
             printer.write_rejections(tail.rejections(records))
         else:

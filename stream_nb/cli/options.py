@@ -152,7 +152,7 @@ source = _group(
 accept_gap = option(
     "--accept-gap",
     is_flag=True,
-    help="Go on although the log has lost records that were not learned.",
+    help="Go on although the log has lost records that were not yet read.",
 )
 http = _group(
     option("--http", metavar="[HOST:]PORT", help="Serve /predict, /metrics, health and a page."),

@@ -5,17 +5,18 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from stream_nb import errors
 from stream_nb.errors import SnapshotError, StreamNBError, UsageError
 from stream_nb.jobs.inputs import Progress, no_progress
 from stream_nb.kafka.cluster import Cluster
+from stream_nb.kafka.provision import missing_topic
 from stream_nb.kafka.reader import Reader
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.settings import Overrides, ReadOptions, Schema
 from stream_nb.state import ModelState, OffsetRanges, Snapshot, SnapshotStore
-from stream_nb.state.offsets import Coverage, PartitionRange
+from stream_nb.state.offsets import Coverage, PartitionRange, Position
 
 type Advance = Callable[[int], None]  # takes how many more offsets have been read
 
@@ -54,7 +55,7 @@ class RangeCounter:
         decoder = state.decoder(self.cluster.registry(self.options.schema_registry))
         starts, ends, empty_polls = {}, {}, 0
         for partition, start, end in ranges:
-            starts[partition], ends[partition] = start, end
+            starts[partition], ends[partition] = Position(start), end
             state.offsets = state.offsets.extended(partition, start, start)
         with Reader(self.cluster, self.topic.name, starts, ends) as reader:
             while not reader.finished:
@@ -63,7 +64,7 @@ class RangeCounter:
                     (batch, halt), empty_polls = state.within_class_limit(decoder(records)), 0
                     if halt:
                         raise errors.TooManyClassesError(halt)
-                    state.learn(batch)
+                    state.learn(batch, reader.epoch_before)
                     advance(records.size)
                 if empty_polls > _MOST_EMPTY_POLLS:
                     message = f"{self.topic.name} has given nothing for a minute: try again"
@@ -156,6 +157,7 @@ class Replay:
 
     def rebuild(self, stored: Snapshot | None) -> ModelState:
         """Count the topic with today's features, unless that would lose what is `stored`."""
+        stored = None if stored and stored.coverage.all_rejected else stored
         schema, options = self.overrides.apply(stored.configuration if stored else None)
         nothing = Coverage(0, OffsetRanges(self.topic), from_files=False)
         old = stored.coverage if stored and stored.coverage.records and not self.force else nothing
@@ -170,7 +172,8 @@ class Replay:
             _keep_snapshot(Coverage(state.records, offsets, False).lacks(old, owns_files=False))
             if rest := offsets.without(first):
                 state.merge(self.workers.count(counter, rest, advance).snapshot(fit_weights=False))
-        state.offsets, state.python = offsets, stored.python if stored else state.python
+        state.offsets = replace(offsets, epochs=state.offsets.epochs)
+        state.python = stored.python if stored else state.python
         return state
 
     def _offsets_to_count(self, old: Coverage) -> tuple[Topic, OffsetRanges]:
@@ -178,6 +181,9 @@ class Replay:
             topic = self._find(topics)
             starts = topics.starts(topic)
             ends = topics.ends(topic) if self.until is None else topics.at_time(topic, self.until)
+            if old.offsets.topic_id == topic.id:
+                for partition in topics.truncations(topic, old.offsets.positions):
+                    _keep_snapshot(f"partition {partition} has lost records that it holds")
         for partition in set(self.partitions or ()) - set(starts):
             raise UsageError(f"{topic.name} has partitions 0 to {len(starts) - 1}, not {partition}")
         starts = {partition: starts[partition] for partition in self.partitions or starts}
@@ -189,8 +195,7 @@ class Replay:
     def _find(self, topics: Topics) -> Topic:
         if topic := topics.find(self.topic):
             return topic
-        message = f"there is no topic {self.topic}: check --name, or send records first"
-        raise errors.BrokerError(message)
+        raise missing_topic(self.topic, topics.names(), "check --name, or send records first")
 
     @contextmanager
     def _showing_progress(self, offsets: OffsetRanges) -> Iterator[Advance]:

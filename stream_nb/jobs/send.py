@@ -9,20 +9,22 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from stream_nb import sources
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.errors import BrokerError, InputError, OutageError
+from stream_nb.errors import BrokerError, InputError, OutageError, StreamNBError
 from stream_nb.formats.columns import FieldPath
 from stream_nb.formats.decoder import RecordDecoder
 from stream_nb.formats.schema_writer import SchemaWriter
 from stream_nb.jobs.inputs import Inputs, Progress, check_unlabeled, labeled_batches
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.outgoing import PackedBatch, pack
+from stream_nb.kafka.provision import open_topic, warn_of_loss
 from stream_nb.kafka.registry import SchemaRegistry
-from stream_nb.kafka.topics import LABELED, Topic, Topics
+from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.kafka.wire import ProducerRecords
 from stream_nb.kafka.writer import Writer
 from stream_nb.service.service import stable_id
@@ -41,6 +43,7 @@ def send(
 ) -> tuple[int, str]:
     """Returns how many records were sent, and to which topic."""
     stored, labeled = store.load_if_present(), inputs.options.labeled
+    stored = None if stored and stored.coverage.all_rejected else stored
     schema, options = inputs.configuration(stored)
     if stored and stored.statistics.records:
         fields, label = stored.statistics.schema, stored.options.label
@@ -50,11 +53,9 @@ def send(
                 "other fields, and reject records that lack its own"
             )
     with Topics(cluster) as topics:
+        topic = open_topic(topics, names, "labeled" if labeled else "unlabeled", reading=False)
         if labeled:
-            topic = topics.ensure(names.labeled, LABELED)
-            topics.warn_of_loss(topic.name)
-        else:
-            topic = topics.ensure(names.unlabeled)
+            warn_of_loss(topics, topic.name)
     decoder, sender = RecordDecoder(schema, options, labeled), Sender(cluster, topic)
     checked = _checked(inputs.read(schema, options, "checking"), schema, options, labeled)
     registry = cluster.registry(options.schema_registry)
@@ -114,6 +115,19 @@ def _encoded(
     return values
 
 
+def _set_aside(batches: list[PackedBatch], spool: IO[bytes]) -> None:
+    try:
+        pickle.dump(batches, spool)
+        spool.flush()
+    except OSError as error:
+        with contextlib.suppress(OSError):
+            spool.close()  # it would fail again on leaving its block, and hide this
+        raise StreamNBError(
+            f"nothing was sent: the records wait in {tempfile.gettempdir()} until all are checked "
+            f"({error.strerror}); set TMPDIR to a folder with room for them"
+        ) from error
+
+
 class Sender:
     def __init__(self, cluster: Cluster, topic: Topic) -> None:
         self._cluster, self._topic = cluster, topic
@@ -138,7 +152,7 @@ class Sender:
         with tempfile.TemporaryFile() as spool:
             sent = 0
             for values in chunks:
-                pickle.dump(self._pack(values), spool)
+                _set_aside(self._pack(values), spool)
                 sent += values.size
             size = spool.tell()
             spool.seek(0)

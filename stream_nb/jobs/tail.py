@@ -8,43 +8,68 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.errors import UsageError
+from stream_nb.errors import BrokerError, OutageError, UsageError
 from stream_nb.formats.batch import ConsumerRecords
 from stream_nb.formats.registry import RegistryDecoder
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.outgoing import decode_headers
+from stream_nb.kafka.provision import open_topic
 from stream_nb.kafka.reader import Reader
-from stream_nb.kafka.topics import REJECTED, Topics
+from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.service.loop import CHECK_EVERY, Interval
-from stream_nb.settings import Overrides
+from stream_nb.settings import Overrides, TopicNames
 from stream_nb.state import SnapshotStore
+from stream_nb.state.offsets import Position
 
 log = logging.getLogger(__name__)
 
 
 def follow(
     cluster: Cluster,
-    name: str,
+    names: TopicNames,
     rejected: bool,
     from_start: bool,
     until_idle: bool,
     stop: threading.Event,
 ) -> Iterator[ConsumerRecords]:
+    """A topic that is made again, and each new partition, is followed from its start."""
     with Topics(cluster) as topics:
-        topic = topics.ensure(name, REJECTED if rejected else None)
-        ends, check = topics.ends(topic), Interval(5 * CHECK_EVERY, time.monotonic)
-        positions = topics.starts(topic) if from_start else dict(ends)
+        topic = open_topic(topics, names, "rejected" if rejected else "predictions", reading=True)
+        ends = topics.ends(topic)
+        offsets = topics.starts(topic) if from_start else ends
+        positions = {partition: Position(offset) for partition, offset in offsets.items()}
         while not stop.is_set():
-            with Reader(cluster, name, positions, ends if until_idle else None) as reader:
-                while len(positions) >= topic.partitions and not stop.is_set():
-                    if reader.finished:
-                        return
-                    for records in reader.poll(0.2):
-                        positions |= records.positions
-                        yield records
-                    if check.is_due() and (current := topics.find(name)) and not until_idle:
-                        topic = current
-            positions = topics.starts(topic) | positions
+            with Reader(cluster, topic.name, positions, ends if until_idle else None) as reader:
+                for records in _until_changed(reader, topics, topic, stop):
+                    for p, end in records.positions.items():
+                        positions[p] = Position(end, reader.epoch_before(p, end))
+                    yield records
+                if reader.finished or stop.is_set():
+                    return
+            while not (now := topics.find(topic.name)):
+                if until_idle:
+                    raise BrokerError(f"topic {topic.name} was deleted before its end was reached")
+                if stop.wait(CHECK_EVERY):
+                    return
+            if now.id != topic.id:
+                log.warning("%s was made again, and is followed from its start", topic.name)
+                positions = {}
+            topic, ends = now, topics.ends(now)
+            positions = {p: Position(at) for p, at in topics.starts(topic).items()} | positions
+
+
+def _until_changed(
+    reader: Reader, topics: Topics, topic: Topic, stop: threading.Event
+) -> Iterator[ConsumerRecords]:
+    check = Interval(CHECK_EVERY, time.monotonic)
+    try:
+        while not (reader.finished or stop.is_set()):
+            yield from reader.poll(0.2)
+            if check.is_due() and not topic.is_still(topics.find(topic.name)):
+                return
+    except OutageError:
+        if topic.is_still(topics.find(topic.name)):
+            raise
 
 
 def registry_decoder(

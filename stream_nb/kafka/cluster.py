@@ -1,6 +1,7 @@
 """Making kafka-python's clients, and turning their errors into ours."""
 
 import contextlib
+import math
 import ssl
 import time
 from collections.abc import Callable, Iterator
@@ -113,11 +114,22 @@ class _Network(KafkaNetClient):  # type: ignore[misc]
         # of this name is never passed on.
         self.cluster.config["allow_auto_create_topics"] = False
         self.failure: Exception | None = None  # a failed bootstrap itself says only "timed out"
+        self.throttled_until = -math.inf  # the end of the latest delay that a quota has imposed
         manager = self._manager
         build, connect = manager._build_transport, manager._connect
 
         def watched_connect(node: object, connection: Any, **options: object) -> Any:
             connection.init_future.add_errback(self._note_failure)
+            throttle = connection._maybe_throttle
+
+            def watched_throttle(response: object) -> None:
+                if delay := getattr(response, "throttle_time_ms", 0):
+                    self.throttled_until = max(
+                        self.throttled_until, time.monotonic() + delay / 1000
+                    )
+                throttle(response)
+
+            connection._maybe_throttle = watched_throttle
             return connect(node, connection, **options)
 
         async def build_transport(node: object, timeout_at: float) -> Any:

@@ -1,11 +1,10 @@
 """Consumers whose polls give whole batches as bytes."""
 
 import contextlib
-import logging
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, Self
 
-from kafka import KafkaConsumer, TopicPartition, errors
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.consumer.fetcher import Fetcher
 from kafka.structs import MemberState
 
@@ -14,13 +13,27 @@ from stream_nb.formats.batch import ConsumerRecords
 from stream_nb.kafka import incoming, wire
 from stream_nb.kafka.cluster import Cluster, translated
 from stream_nb.kafka.incoming import Fetched
+from stream_nb.state.offsets import NO_EPOCH, Position
 
 type Membership = Any  # kafka-python's ConsumerGroupMetadata
 
 SESSION_MS = 8_000
 _REQUEST_TIMEOUT_MS = 20_000
+_REBALANCING = errors.CommitFailedError, errors.RebalanceInProgressError
 
-log = logging.getLogger(__name__)
+
+class Commit(NamedTuple):
+    """A group's offset in one partition."""
+
+    position: Position
+    topic_id: str  # kept as the commit's metadata, since Kafka knows the topic only by name
+
+    def for_library(self) -> Any:
+        return OffsetAndMetadata(self.position.offset, self.topic_id, self.position.epoch)
+
+
+# From the commits of the assigned partitions to where each goes on; or None, to join again.
+type Resume = Callable[[dict[int, Commit | None]], dict[int, Commit] | None]
 
 
 class _WholeBatches(Fetcher.PartitionRecords):  # type: ignore[misc]
@@ -58,7 +71,8 @@ class _Consumer:
             retry_backoff_ms=20,
             **options,
         )
-        self._consumer._fetcher.PartitionRecords = _WholeBatches
+        self._consumer._fetcher.PartitionRecords = self._whole_batches
+        self._epochs: dict[int, list[tuple[int, int]]] = {}  # each one's first offset, and itself
 
     def __enter__(self) -> Self:
         return self
@@ -67,8 +81,31 @@ class _Consumer:
         with contextlib.suppress(errors.KafkaError):
             self._consumer.close(autocommit=False, timeout_ms=2_000)
 
+    def epoch_before(self, partition: int, offset: int) -> int:
+        """The leader epoch of the record before an offset that has been read up to."""
+        return next(epoch for first, epoch in reversed(self._epochs[partition]) if first < offset)
+
+    def _seek(self, partition: int, position: Position) -> None:
+        """With an epoch, the broker refuses to go on in a log that has diverged."""
+        with_epoch = OffsetAndMetadata(position.offset, "", position.epoch)
+        self._consumer._subscription.assignment[self._partition(partition)].seek(with_epoch)
+        self._epochs[partition] = [(-1, position.epoch)]
+
+    def _whole_batches(self, offset: int, source: Any, *rest: Any, **options: Any) -> _WholeBatches:
+        part = _WholeBatches(offset, source, *rest, **options)
+        # The library would forget the position's epoch at each empty fetch.
+        part.leader_epoch = self._consumer._subscription.assignment[source].position.leader_epoch
+        return part
+
     def _fetch(self, seconds: float) -> list[Fetched]:
         polled = self._consumer.poll(timeout_ms=seconds * 1000)
+        for source, parts in polled.items():
+            epochs = self._epochs.setdefault(source.partition, [(-1, NO_EPOCH)])
+            for _, batches in parts:
+                if len(batches) and batches[-1, wire.EPOCH] != epochs[-1][1]:
+                    for first, epoch in batches[:, (wire.LOW, wire.EPOCH)].tolist():
+                        if epoch != epochs[-1][1]:
+                            epochs.append((first, epoch))
         return [fetched for parts in polled.values() for fetched in parts]
 
     def _partition(self, partition: int) -> Any:
@@ -82,15 +119,15 @@ class Reader(_Consumer):
         self,
         cluster: Cluster,
         topic: str,
-        starts: dict[int, int],
+        starts: Mapping[int, Position],
         ends: dict[int, int] | None = None,
     ) -> None:
         super().__init__(cluster, topic)
         self._ends = ends
-        self._open = {p for p, start in starts.items() if ends is None or start < ends[p]}
+        self._open = {p for p, start in starts.items() if ends is None or start.offset < ends[p]}
         self._consumer.assign([self._partition(partition) for partition in self._open])
         for partition in self._open:
-            self._consumer.seek(self._partition(partition), starts[partition])
+            self._seek(partition, starts[partition])
 
     @property
     def finished(self) -> bool:
@@ -143,7 +180,7 @@ class GroupReader(_Consumer):
             if self._fenced:
                 raise errors.FencedInstanceIdError
 
-    def rejoin(self) -> None:
+    def rejoin(self, resume: Resume) -> None:
         """Try for a second to join; once in, go back to the committed offsets.
 
         The library keeps the positions of partitions that it gets back, although another member
@@ -160,27 +197,36 @@ class GroupReader(_Consumer):
             membership = self._consumer.group_metadata()
             # A commit with no generation would pass the broker's fencing unchecked.
             if joined and membership.state == MemberState.STABLE and membership.generation_id >= 0:
-                self.positions = self._committed(list(self._consumer.assignment()))
-                for partition, offset in self.positions.items():
-                    self._consumer.seek(self._partition(partition), offset)
-                self.membership = membership
+                with contextlib.suppress(*_REBALANCING):
+                    if self._go_on(resume):
+                        self.membership = membership
 
-    def _committed(self, assigned: list[Any]) -> dict[int, int]:
-        """Where the group goes on. Waits for any open transaction that holds these offsets."""
-        committed = self._coordinator.fetch_committed_offsets(
-            assigned, timeout_ms=_REQUEST_TIMEOUT_MS
-        )
-        if committed is None:
+    def _go_on(self, resume: Resume) -> bool:
+        committed = self._committed()
+        if (starts := resume(committed)) is None:
+            # The broker rebalances if the leader asks, whether or not it knows that it leads.
+            self._coordinator._cluster.request_update()
+            self._coordinator.request_rejoin()
+            return False
+        moved = {p: start for p, start in starts.items() if start != committed[p]}
+        offsets = {self._partition(p): start.for_library() for p, start in moved.items()}
+        if offsets:
+            self._coordinator.commit_offsets_sync(offsets, timeout_ms=_REQUEST_TIMEOUT_MS)
+        for partition, start in starts.items():
+            self._seek(partition, start.position)
+        self.positions = {partition: start.position.offset for partition, start in starts.items()}
+        return True
+
+    def _committed(self) -> dict[int, Commit | None]:
+        """Waits for any open transaction that holds these offsets."""
+        assigned = sorted(self._consumer.assignment())
+        found = self._coordinator.fetch_committed_offsets(assigned, timeout_ms=_REQUEST_TIMEOUT_MS)
+        if found is None:
             raise OutageError("the group's offsets did not arrive")
-        starts = self._consumer.beginning_offsets(assigned, _REQUEST_TIMEOUT_MS)
-        for each, entry in committed.items():
-            if entry.offset < starts[each]:
-                log.error(
-                    f"offsets {entry.offset} to {starts[each] - 1} of {self._topic} partition "
-                    f"{each.partition} expired before they were answered"
-                )
-            starts[each] = max(starts[each], entry.offset)
-        return {each.partition: offset for each, offset in starts.items()}
+        return dict.fromkeys(each.partition for each in assigned) | {
+            each.partition: Commit(Position(entry.offset, entry.leader_epoch), entry.metadata or "")
+            for each, entry in found.items()
+        }
 
     def poll(self, seconds: float) -> Iterator[ConsumerRecords]:
         self.check_fencing()

@@ -9,13 +9,13 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any, Self
 
-from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition, errors
+from kafka import KafkaProducer, TopicPartition, errors
 from kafka.producer.producer_batch import ProducerBatch
 
 from stream_nb.errors import BrokerError, OutageError
 from stream_nb.kafka.cluster import Cluster, translated
 from stream_nb.kafka.outgoing import PackedBatch
-from stream_nb.kafka.reader import Membership
+from stream_nb.kafka.reader import Commit, Membership
 
 _UNSENT_BYTES = 16 << 20  # the library's own queue has no bound
 
@@ -61,6 +61,11 @@ class Writer:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    @property
+    def throttled_until(self) -> float:
+        """When a quota's latest delay ends, by `time.monotonic`. Till then a broker is deaf."""
+        return float(self._sender._client.throttled_until)
+
     def close(self) -> None:
         """Drop what is unsent. The library's own close would wait for it."""
         self._sender.force_close()
@@ -95,20 +100,22 @@ class Writer:
             queued = self._unsent[0]
             batch, future = queued.records, queued.produce_future
             with translated(f"write to topic {batch.topic.name}"):
-                if not future.wait(self._request_timeout):
-                    raise self._manager.last_error or TimeoutError("Kafka did not answer")
+                began = time.monotonic()
+                while not future.wait(0.1):
+                    if self._is_overdue(began):
+                        raise self._manager.last_error or TimeoutError("Kafka did not answer")
                 offset, _, failure = future.value
                 if failure:
                     raise _explained(batch, failure(0))
             self.ends[batch.topic.name, batch.partition] = offset + batch.next_offset()
             self._unsent_bytes -= self._unsent.popleft().records.size_in_bytes()
 
-    def send_offsets(self, topic: str, positions: dict[int, int], membership: Membership) -> None:
+    def send_offsets(self, topic: str, commits: dict[int, Commit], membership: Membership) -> None:
         """The membership lets the broker refuse a replica that has lost its partitions."""
         self.flush()
         offsets = {
-            TopicPartition(topic, partition): OffsetAndMetadata(offset, "", -1)
-            for partition, offset in positions.items()
+            TopicPartition(topic, partition): commit.for_library()
+            for partition, commit in commits.items()
         }
         with translated(f"commit offsets for group {membership.group_id}"):
             self._begin()
@@ -136,18 +143,32 @@ class Writer:
     def _await(self, result: Any) -> None:
         """The library's own calls wait for ever."""
         self._sender.wakeup()
-        deadline = time.monotonic() + self._request_timeout
+        began = time.monotonic()
         while not result.wait(timeout_ms=100):
             if self._manager.has_fatal_error():
                 raise self._manager.last_error
-            if time.monotonic() > deadline:
+            if self._is_overdue(began):
                 raise OutageError(
                     f"Kafka did not answer a transaction in {self._request_timeout:g} s"
                 )
 
+    def _is_overdue(self, began: float) -> bool:
+        return time.monotonic() > max(began, self.throttled_until) + self._request_timeout
+
 
 def _explained(batch: PackedBatch, error: Exception) -> Exception:
-    """A limit that was lowered is read again after an outage; an assumed one would stay wrong."""
+    """Settings that have changed are read again after an outage; assumed ones would stay wrong."""
+    topic, is_invalid = batch.topic, isinstance(error, errors.InvalidRecordError)
+    if isinstance(error, errors.InvalidTimestampError) or (
+        is_invalid and "Timestamp" in str(error)
+    ):
+        return BrokerError(
+            f"{topic.name} refused records stamped {time.strftime('%Y-%m-%d %H:%M %Z')}: this "
+            "host's clock and the broker's differ by more than the topic's "
+            "message.timestamp.after.max.ms or before.max.ms allows, so set the one that is wrong"
+        )
+    if is_invalid and "without key" in str(error) and not (topic.compacted or topic.assumed):
+        return OutageError(f"{topic.name} has become compacted, and takes only records with keys")
     if batch.topic.assumed and isinstance(error, errors.MessageSizeTooLargeError):
         return BrokerError(
             f"could not write to topic {batch.topic.name}: Kafka refused a batch as too large, "

@@ -1,10 +1,12 @@
 """The service's side of the snapshot: resuming from it and writing it, or reloading another's."""
 
 import logging
-import time
 
-from stream_nb.errors import SnapshotError, UsageError
-from stream_nb.kafka.topics import LABELED, Topics
+from stream_nb.errors import SnapshotError
+from stream_nb.kafka.provision import open_topic, warn_of_loss
+from stream_nb.kafka.topics import Topic, Topics
+from stream_nb.service.health import Fault, FaultKind
+from stream_nb.service.learning import check_log
 from stream_nb.service.loop import Interval, ServiceSettings
 from stream_nb.service.status import Status
 from stream_nb.settings import ReadOptions
@@ -20,7 +22,8 @@ class Checkpointer:
 
     def __init__(self, settings: ServiceSettings, status: Status) -> None:
         self._store, self._status, overrides = settings.store, status, settings.overrides
-        stored = self._store.load_if_present()
+        self._version, stored = self._store.version(), self._store.load_if_present()
+        stored = None if stored and stored.coverage.all_rejected else stored
         self.state = ModelState(
             *overrides.apply(stored.configuration if stored else None), settings.scoring
         )
@@ -33,16 +36,16 @@ class Checkpointer:
                     topic = topics.find(labeled)
                     stored.offsets.check_topic(topic and topic.id)
                 if _needs_recount(stored, options):
-                    _check_recount(stored, topics.starts(topics.ensure(labeled)))
+                    _check_recount(stored, options, topics, topics.ensure(labeled))
                     self.state.python = stored.python
                 else:
                     self.state.restore(stored, options)
-            topics.ensure(labeled, LABELED)
-            topics.warn_of_loss(labeled)
+            open_topic(topics, settings.names, "labeled", reading=True)
+            warn_of_loss(topics, labeled)
         self._stored = None
         if stored and stored.statistics.records:
             self._stored = stored.coverage, stored.options
-        status.saved_at = time.time() if stored else None
+        status.saved_at = status.clock() if stored else None
         self._checkpoint = Interval(settings.checkpoint_every, status.clock)
         self._refit = Interval(1.0, status.clock)
 
@@ -54,12 +57,21 @@ class Checkpointer:
             self._checkpoint.restart()
 
     def save(self) -> None:
-        coverage, options, now = self.state.coverage, self.state.options, time.time()
+        coverage, options, now = self.state.coverage, self.state.options, self._status.clock()
+        version = self._store.version()
+        # A recount leaves even a changed file alone until it knows as much.
+        if (
+            self._stored
+            and version != self._version
+            and (options == self._stored[1] or not version)
+        ):
+            log.warning("%s was deleted or changed, and is written again", self._store)
+            self._stored = None
         if (coverage, options) != self._stored:
             if self._stored and coverage.lacks(self._stored[0], True, self._stored[1] != options):
-                return  # a recount has not got that far yet
+                return  # a recount has not got that far yet, or has learned nothing
             self._store.save(snapshot := self.state.snapshot())
-            self._stored = snapshot.coverage, options
+            self._stored, self._version = (snapshot.coverage, options), self._store.version()
         self._status.saved_at = now
 
 
@@ -71,28 +83,42 @@ class SnapshotReloader:
         self.state = ModelState(*settings.overrides.apply(None), settings.scoring)
         self._latest_version = self._store.version()
         self._served_version: object = None
-        if self._latest_version or settings.until_idle:
-            self._load()
-        else:
+        if not (self._latest_version or settings.until_idle):
             log.warning("waiting for a snapshot at %s", self._store)
+        elif not self._load():
+            problem = f"the learner that wrote {self._store} had not caught up with its topic"
+            if settings.until_idle:
+                raise SnapshotError(f"{problem}: let it finish first")
+            log.warning("%s: waiting for a later snapshot", problem)
 
     def poll(self) -> None:
         version = self._store.version()
-        if version and version != self._latest_version:
-            self._latest_version = version
+        if version != self._latest_version:
+            self._latest_version, fault = version, None
             try:
                 self._load()
             except SnapshotError as error:
-                log.error("going on with the model in memory: %s", error)
+                message = f"going on with the model in memory: {error}"
+                fault = Fault(FaultKind.SNAPSHOT_UNUSABLE, message)
+            self._status.set_fault("snapshot", fault)
         # However old it is: an idle learner rewrites nothing.
         if version and version == self._served_version:
-            self._status.saved_at = time.time()
+            self._status.saved_at = self._status.clock()
 
-    def _load(self) -> None:
+    def _load(self) -> bool:
+        """Predictions are permanent, so none is made from a part of the labeled topic."""
         stored = self._store.load()
+        if stored.offsets.catching_up:
+            return False
         self._overrides.check_against(stored.statistics.schema)
         self.state.restore(stored, self._overrides.read_options(stored.options), fit_weights=True)
         self._status.caught_up, self._served_version = True, self._latest_version
+        fault = None
+        if stored.coverage.all_rejected:
+            message = f"the learner of {self._store} has rejected every record: see its log"
+            fault = Fault(FaultKind.ALL_REJECTED, message)
+        self._status.set_fault("labeled", fault)
+        return True
 
 
 def _needs_recount(stored: Snapshot, new: ReadOptions) -> bool:
@@ -100,21 +126,20 @@ def _needs_recount(stored: Snapshot, new: ReadOptions) -> bool:
     old = stored.options
     if not stored.offsets.partitions:
         return False
-    if not old.counts_like(new):
-        raise UsageError(
-            f"the snapshot was learned with {old}: leave "
-            "those options out, or rebuild it with replay --force"
-        )
     excludes_none = old.classes is None and set(stored.statistics.classes) <= set(new.classes or ())
-    return old.classes != new.classes and not excludes_none
+    return not old.counts_like(new) or (old.classes != new.classes and not excludes_none)
 
 
-def _check_recount(stored: Snapshot, log_starts: dict[int, int]) -> None:
-    expired = any(start < log_starts.get(index, 0) for index, start, _ in stored.offsets.ranges)
-    if stored.from_files or expired:
+def _check_recount(stored: Snapshot, new: ReadOptions, topics: Topics, topic: Topic) -> None:
+    """Refuse unless the log still holds all that was learned."""
+    check_log(topics, topic, stored.offsets)
+    old, starts = stored.options, topics.starts(topic)
+    before = "other --classes" if old.counts_like(new) else str(old)
+    expired = any(start < starts.get(index, 0) for index, start, _ in stored.offsets.ranges)
+    if stored.from_files or expired or topic.compacted:
         raise SnapshotError(
-            "other --classes need a recount, but the snapshot holds counts that the log does "
-            "not: keep the classes, or accept the loss with replay --force"
+            f"the snapshot was learned with {before}. These options need a recount, but the log "
+            "may not hold all that it has counted: leave them out, or accept the loss with "
+            "replay --force"
         )
-    topic = stored.offsets.topic
-    log.warning("--classes has changed, so %s is counted again from its start", topic)
+    log.warning("the snapshot was learned with %s, so %s is counted again", before, topic.name)

@@ -3,111 +3,110 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 
-from stream_nb.errors import OutageError, SnapshotError
-from stream_nb.formats.advice import suggest_options
+from stream_nb.errors import SnapshotError
+from stream_nb.formats import advice
 from stream_nb.formats.batch import RecordBatch
 from stream_nb.kafka.outgoing import pack_rejections
 from stream_nb.kafka.reader import Reader
-from stream_nb.kafka.topics import REJECTED, Topic, Topics
+from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.kafka.writer import Writer
 from stream_nb.overlap import consume_behind
 from stream_nb.service.loop import CHECK_EVERY, LONGEST_POLL, Interval, Loop, ServiceSettings
 from stream_nb.service.status import Status
-from stream_nb.state import ModelState
+from stream_nb.service.watcher import CHECK_ID_EVERY, TopicWatcher, check_unchanged, find_again
+from stream_nb.state import ModelState, OffsetRanges
 
-_ADVICE_RECORDS = 100
 # With fewer records than this, a poll lingers so long: a turn for each would slow the scorer.
 _LINGER_BELOW, _LINGER = 1_000, 0.02
-_CHECK_ID_EVERY = 0.1  # seconds; less than it takes to delete, make and fill a topic
 
 log = logging.getLogger(__name__)
 
 
-class _TopicChangedError(Exception):
-    pass
-
-
 class LearningLoop(Loop):
-    name = "learning"
+    name, stream = "learning", "labeled"
 
     def __init__(
-        self, settings: ServiceSettings, state: ModelState, status: Status, stop: threading.Event
+        self,
+        settings: ServiceSettings,
+        state: ModelState,
+        status: Status,
+        stop: threading.Event,
+        watcher: TopicWatcher,
     ) -> None:
-        super().__init__(settings, state, status, stop)
-        self._decoder = state.decoder(self.registry)
-        self._initial_ends: dict[int, int] | None = None  # reaching these is catching up
-        self._ends: dict[int, int] = {}
-        self._first_rejected: list[bytes] = []  # while nothing has been learned
-        self._advised = False
+        super().__init__(settings, state, status, stop, watcher)
+        self._decoder, self.accepted_before = state.decoder(self.registry), bool(state.records)
+        self._initial_ends: dict[int, int] = {}  # reaching these is catching up
+        self._ends: dict[int, int] = {}  # the last stable offsets
+        self._high_watermarks: dict[int, int] = {}
+        self._checked_fields, self._checked_classes = False, 0
 
     def attempt(self) -> None:
         with Topics(self.settings.cluster) as topics:
-            rejected = topics.ensure(self.settings.names.rejected, REJECTED)
-            while not self._is_done():
-                self._consume(topics, self._check_topic(topics), rejected)
+            rejected = self.watcher.open(topics, "rejected")
+            topic = find_again(topics, self.settings.names.labeled)
+            self._check(topics, topic, rejected)
+            self._consume(topics, topic, rejected)
+            # While learning is halted, the lag goes on growing.
+            while not (self.settings.until_idle or self.stop.wait(CHECK_EVERY)):
+                self._check(topics, topic, rejected)
 
     def _is_done(self) -> bool:
         finished = self.settings.until_idle and self.status.caught_up
         return self.stop.is_set() or finished or self.status.halted is not None
 
     def _consume(self, topics: Topics, topic: Topic, rejected: Topic) -> None:
-        """Learn until the topic's partitions change."""
         status, cluster = self.status, self.settings.cluster
-        positions = {index: self.state.offsets.position(index) for index in range(topic.partitions)}
         check = Interval(CHECK_EVERY, status.clock)
-        check_id = Interval(_CHECK_ID_EVERY, status.clock, due_now=True)
+        check_id = Interval(CHECK_ID_EVERY, status.clock, due_now=True)
 
         def batches() -> Iterator[RecordBatch]:
             for records in reader.poll(LONGEST_POLL):
-                # Fetches go by name, so these could be from a topic that was made again.
-                if check_id.is_due() and topics.find(topic.name) != topic:
-                    raise _TopicChangedError
+                if check_id.is_due():
+                    check_unchanged(topics, topic)
                 if self._is_done():
                     return
                 yield self._decoder(records)
 
-        with ExitStack() as clients, suppress(_TopicChangedError):
-            reader = clients.enter_context(Reader(cluster, topic.name, positions))
+        with ExitStack() as clients:
+            reader = clients.enter_context(
+                Reader(cluster, topic.name, self.state.offsets.positions)
+            )
             writer = cache(lambda: clients.enter_context(Writer(cluster)))
-            self._update_status()
             while not self._is_done():
                 began, before = status.clock(), status.learned
-                consume_behind(batches(), lambda batch: self._learn(batch, writer, rejected))
+                consume_behind(batches(), lambda b: self._learn(b, reader, writer, rejected))
                 self._update_status()
                 few = status.learned - before < _LINGER_BELOW
                 if few and status.caught_up and not self._is_done():
                     self.stop.wait(began + _LINGER - status.clock())
-                if check.is_due() and self._check_topic(topics) != topic:
-                    return
+                if check.is_due():
+                    self._check(topics, topic, rejected)
 
-    def _check_topic(self, topics: Topics) -> Topic:
-        """Check that the topic is the one that the counts came from, and read its offsets."""
-        topic = topics.find(self.settings.names.labeled)
-        if topic is None and self._initial_ends is not None:
-            # A broker that is starting up may not know the topic yet.
-            raise OutageError(f"topic {self.settings.names.labeled} has gone")
-        self.state.offsets.check_topic(topic and topic.id)
-        assert topic
-        starts, self._ends = topics.starts(topic), topics.ends(topic)
-        # An open transaction holds the committed ends back, so only the log's own can show a loss.
-        if self._truncated(self._ends) and (lost := self._truncated(topics.high_watermarks(topic))):
-            raise SnapshotError(
-                f"{topic.name} partition {lost[0]} has lost records that the model has learned, "
-                "so new ones would be skipped: rebuild the model with replay --force"
-            )
-        self.state.follow(topic.name, topic.id, starts, self.settings.accept_gap)
-        self._initial_ends = self._initial_ends or self._ends
-        self.end_outage()
-        return topic
+    def _check(self, topics: Topics, topic: Topic, rejected: Topic) -> None:
+        """Check that the log is the one that the counts came from, and read its offsets."""
+        state = self.state
+        check_unchanged(topics, topic, rejected)
+        check_log(topics, topic, state.offsets)
+        state.follow(topic.name, topic.id, topics.starts(topic), self.settings.accept_gap)
+        self._ends, self._high_watermarks = topics.ends(topic), topics.high_watermarks(topic)
+        # A truncation can take away an end that had not been reached.
+        ends = self._initial_ends or self._ends
+        self._initial_ends = {p: min(end, self._high_watermarks[p]) for p, end in ends.items()}
+        if self.status.halted or not self._is_behind(self._ends):
+            self.end_outage()
+        self._update_status()
+        self._advise()
 
-    def _truncated(self, ends: dict[int, int]) -> list[int]:
-        """The partitions that end before what has been learned."""
-        return [index for index, end in ends.items() if end < self.state.offsets.position(index)]
+    def _is_behind(self, ends: dict[int, int]) -> bool:
+        return any(self.state.offsets.position(partition) < end for partition, end in ends.items())
 
-    def _learn(self, batch: RecordBatch, writer: Callable[[], Writer], rejected: Topic) -> None:
+    def _learn(
+        self, batch: RecordBatch, reader: Reader, writer: Callable[[], Writer], rejected: Topic
+    ) -> None:
         state, status = self.state, self.status
         if status.halted:
             return
@@ -116,9 +115,12 @@ class LearningLoop(Loop):
             self._publish_rejections(batch, writer(), rejected)
         status.quality.observe(state.model, batch.labeled())
         before = state.records
-        state.learn(batch)
-        status.learned += state.records - before
+        state.learn(batch, reader.epoch_before)
+        if state.records > before:
+            status.learned += state.records - before
+            status.streaks[self.stream].end()
         status.heartbeat(self.name)
+        self.end_outage()
         status.halted = halt
         if halt and not self.settings.until_idle:
             log.error("%s", halt)
@@ -128,25 +130,46 @@ class LearningLoop(Loop):
         (records, errors), columns = batch.rejected(), self._decoder.names
         writer.send(pack_rejections(topic, self.settings.names.labeled, records, errors, columns))
         writer.flush()
-        self.status.count_rejections("labeled", records, errors, columns)
-        if not self.state.records and not self._first_rejected:
-            self._first_rejected = records.values.take(slice(_ADVICE_RECORDS)).tolist()
+        self.status.count_rejections(self.stream, records, errors, columns)
 
     def _update_status(self) -> None:
         state, status, position = self.state, self.status, self.state.offsets.position
         status.heartbeat(self.name)
-        status.lag["labeled"] = {p: max(end - position(p), 0) for p, end in self._ends.items()}
-        behind = any(position(p) < end for p, end in (self._initial_ends or {}).items())
-        if behind and not status.halted:
+        ends = self._high_watermarks
+        status.lag[self.stream] = {p: max(end - position(p), 0) for p, end in ends.items()}
+        catching_up = self._is_behind(self._initial_ends) and not status.halted
+        if catching_up != state.offsets.catching_up:
+            with state.model.learning_lock:
+                state.offsets = replace(state.offsets, catching_up=catching_up)
+        if catching_up:
             return
-        if self._first_rejected and not state.records and not self._advised:
-            self._advised = True
-            log.error(
-                "nothing has been learned: every record in %s was rejected (%s); %s",
-                state.offsets.topic,
-                status.rejections[-1].message,
-                suggest_options(self._first_rejected, state.options),
-            )
+        self.check_rejections()
         if not status.caught_up:
             state.model.fit_weights()
             status.caught_up = True
+            self._advise()
+
+    def _advise(self) -> None:
+        """Give the warnings that `train` gives, from the counts and so at no cost to a batch."""
+        state, records = self.state, self.state.records
+        if not (self.status.caught_up and self.status.learned):
+            return
+        if len(state.labels) != self._checked_classes:
+            self._checked_classes = len(state.labels)
+            advice.warn_of_similar_labels(state.model.class_sizes())
+        if not self._checked_fields:
+            self._checked_fields = True
+            unfilled = advice.UnfilledFields([field.name for field in state.schema.canonical])
+            unfilled.observe(state.model.statistics.sizes[:, 1:] != 0)
+            unfilled.warn()
+            advice.warn_of_unique_labels(len(state.labels), records)
+
+
+def check_log(topics: Topics, topic: Topic, learned: OffsetRanges) -> None:
+    """Refuse a topic that was made again, or was truncated below what has been learned."""
+    learned.check_topic(topic.id)
+    for partition in topics.truncations(topic, learned.positions):
+        raise SnapshotError(
+            f"{topic.name} partition {partition} has lost records that the model has learned, "
+            "so new ones would be skipped: rebuild the model with replay --force"
+        )

@@ -6,16 +6,20 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from stream_nb.errors import OutageError
+from stream_nb.errors import MissingTopicError, OutageError
+from stream_nb.formats.advice import suggest_options
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.registry import SchemaRegistry
+from stream_nb.service.health import Fault, FaultKind
 from stream_nb.service.status import Status
+from stream_nb.service.watcher import TopicChangedError, TopicWatcher
 from stream_nb.settings import Overrides, PredictionOptions, ScoringOptions, TopicNames
 from stream_nb.state import ModelState, SnapshotStore
 
 CHECK_EVERY = 2.0  # seconds between checks of the topics' metadata and offsets
 LONGEST_POLL = 0.5  # and so the longest that a stop goes unnoticed
 _LONGEST_BACKOFF = 4.0
+_TOPIC_PATIENCE = 15.0  # seconds for which --until-idle waits for a topic that has been deleted
 
 log = logging.getLogger(__name__)
 
@@ -56,12 +60,21 @@ class Loop:
     """Runs `attempt` until it returns, starting it afresh after each outage."""
 
     name: str
+    stream: str  # the role of the topic that it reads
 
     def __init__(
-        self, settings: ServiceSettings, state: ModelState, status: Status, stop: threading.Event
+        self,
+        settings: ServiceSettings,
+        state: ModelState,
+        status: Status,
+        stop: threading.Event,
+        watcher: TopicWatcher,
     ) -> None:
         self.settings, self.state, self.status, self.stop = settings, state, status, stop
+        self.watcher, status.lag[self.stream] = watcher, None
+        self.accepted_before = False  # whether an earlier run accepted a record of the stream
         self._backoff = 0.0
+        self._missing_since: float | None = None
         self._causes: set[str] = set()  # that have been logged in this outage
         self._registry = settings.cluster.registry(state.options.schema_registry)
 
@@ -83,17 +96,46 @@ class Loop:
                     registry.retry()  # first, since Kafka's answers would end its outage
                 self.attempt()
                 break
+            except TopicChangedError:
+                self.status.lag[self.stream] = None
+                self._backoff = max(self._backoff, 0.1)  # brokers hear of a change one by one
             except OutageError as error:
-                if (cause := re.sub(r"\d+", "", str(error))) not in self._causes:
-                    self._causes.add(cause)
-                    log.warning("%s is interrupted, and will try again: %s", self.name, error)
-                self.status.outages[self.name] = str(error)
-                self._backoff = min(self._backoff * 2 + 0.1, _LONGEST_BACKOFF)
+                self._note_outage(error)
         self.status.heartbeats.pop(self.name, None)
 
     def end_outage(self) -> None:
-        """Kafka has answered."""
-        self._backoff = 0.0
+        """Work has been done, or none is waiting."""
+        self._backoff, self._missing_since = 0.0, None
         self._causes.clear()
         if self.status.outages.pop(self.name, None):
             log.info("%s has resumed", self.name)
+
+    def check_rejections(self) -> None:
+        """Raise or clear the fault that all records are rejected."""
+        state, streak, fault = self.state, self.status.streaks[self.stream], None
+        if reason := streak.commonest_reason(self.accepted_before):
+            topic = getattr(self.settings.names, self.stream)
+            if self.stream == "labeled":
+                outcome, advice = "learned", suggest_options(streak.values, state.options)
+            else:
+                outcome = "answered"
+                advice = f"the model reads {state.schema} --format {state.options.format}"
+            if streak.accepted or self.accepted_before:
+                problem = f"nothing is being {outcome}: every new record in {topic} is rejected"
+            else:
+                problem = f"nothing has been {outcome}: every record in {topic} was rejected"
+            fault = Fault(FaultKind.ALL_REJECTED, f"{problem} ({reason}); {advice}")
+        # With --until-idle it is told at the end, when more is known.
+        self.status.set_fault(self.stream, fault, logged=not self.settings.until_idle)
+
+    def _note_outage(self, error: OutageError) -> None:
+        self.status.lag[self.stream], now = None, self.status.clock()
+        self.status.outages[self.name] = Fault.of_outage(self.name, error)
+        if isinstance(error, MissingTopicError) and self.settings.until_idle:
+            self._missing_since = self._missing_since or now
+            if now - self._missing_since > _TOPIC_PATIENCE:
+                raise error
+        if (cause := re.sub(r"\d+", "", str(error))) not in self._causes:
+            self._causes.add(cause)
+            log.warning("%s is interrupted, and will try again: %s", self.name, error)
+        self._backoff = min(self._backoff * 2 + 0.1, _LONGEST_BACKOFF)

@@ -6,15 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 from stream_nb.errors import EmptyModelError, InstanceTakenError, OutageError, UsageError
 from stream_nb.kafka.reader import GroupReader
-from stream_nb.kafka.topics import REJECTED, Topic, Topics
+from stream_nb.kafka.topics import Topics
 from stream_nb.kafka.writer import Writer
+from stream_nb.service.group import GroupOffsets
 from stream_nb.service.loop import CHECK_EVERY, Interval, Loop, ServiceSettings
 from stream_nb.service.status import Status
 from stream_nb.service.transactions import (
     AVRO_NEEDS_REGISTRY,
     ModelChangedError,
+    ScoringTopics,
+    SizeLimit,
     TransactionalScorer,
 )
+from stream_nb.service.watcher import TopicWatcher, check_unchanged
 from stream_nb.state import ModelState
 
 # Brokers look for expired transactions every 10 s, so readers wait for a dead one 14 s at most.
@@ -25,18 +29,25 @@ _HEARTBEAT_WAIT = 2.0  # for a duplicate instance to join, and a heartbeat to sa
 
 
 class ScoringLoop(Loop):
-    name = "scoring"
+    name, stream = "scoring", "unlabeled"
 
     def __init__(
-        self, settings: ServiceSettings, state: ModelState, status: Status, stop: threading.Event
+        self,
+        settings: ServiceSettings,
+        state: ModelState,
+        status: Status,
+        stop: threading.Event,
+        watcher: TopicWatcher,
     ) -> None:
-        super().__init__(settings, state, status, stop)
+        super().__init__(settings, state, status, stop, watcher)
         assert settings.instance
         # A scorer by itself may yet get the registry from a snapshot.
         if settings.predictions_format == "avro" and not (self.registry or settings.only):
             raise UsageError(AVRO_NEEDS_REGISTRY)
         self._instance = settings.instance
-        self._initial_ends: dict[int, int] = {}  # where --until-idle stops
+        self._initial_ends: dict[str, dict[int, int]] = {}  # by topic id; where --until-idle stops
+        self._high_watermarks: dict[int, int] = {}
+        self._limit = SizeLimit()
         self._fenced_at = self._failed_at = -math.inf
 
     def attempt(self) -> None:
@@ -54,18 +65,22 @@ class ScoringLoop(Loop):
         names, cluster = self.settings.names, self.settings.cluster
         transactional_id = f"{names.name}-{self._instance}"
         with Topics(cluster) as topics:
-            source = topics.ensure(names.unlabeled)
-            targets = topics.ensure(names.predictions), topics.ensure(names.rejected, REJECTED)
-            self._initial_ends = self._initial_ends or topics.ends(source)
-            while self._await_model(topics, source):
+            roles = ScoringTopics._fields
+            in_use = ScoringTopics(*(self.watcher.open(topics, role) for role in roles))
+            source = in_use.unlabeled
+            if source.id not in self._initial_ends:
+                self._initial_ends[source.id] = topics.ends(source)
+                self.accepted_before = any(topics.high_watermarks(in_use.predictions).values())
+            while self._await_model(topics, in_use):
                 with (
                     Writer(cluster, transactional_id, TRANSACTION_TIMEOUT, _REQUEST_TIMEOUT) as out,
                     GroupReader(cluster, source.name, names.group, self._instance) as reader,
                     ThreadPoolExecutor(1, "commit") as committer,
                 ):
-                    scorer = TransactionalScorer(self, reader, out, committer, *targets)
+                    clients = topics, reader, out, committer
+                    scorer = TransactionalScorer(self, *clients, in_use, self._limit)
                     try:
-                        self._score(scorer, reader, topics)
+                        self._score(scorer, reader, topics, in_use)
                     except ModelChangedError:
                         continue
                     except OutageError:
@@ -82,9 +97,9 @@ class ScoringLoop(Loop):
         self._failed_at = self.status.clock()
         reader.check_fencing()
 
-    def _await_model(self, topics: Topics, source: Topic) -> bool:
+    def _await_model(self, topics: Topics, in_use: ScoringTopics) -> bool:
         """Committed predictions are permanent, so none is made from a part of the model."""
-        status, settings = self.status, self.settings
+        status, settings, source = self.status, self.settings, in_use.unlabeled
         check = Interval(CHECK_EVERY, status.clock, due_now=True)
         while not self.stop.is_set():
             status.heartbeat(self.name)
@@ -92,10 +107,15 @@ class ScoringLoop(Loop):
             if caught_up and self.state.model.class_sizes():
                 return True
             if check.is_due() or (caught_up and settings.until_idle):
-                status.lag["unlabeled"] = topics.lag(source, settings.names.group)
+                check_unchanged(topics, *in_use)
+                done = topics.group_offsets(source, settings.names.group)
+                self._high_watermarks = topics.high_watermarks(source)
+                self._set_lag(
+                    {p: max(done.get(p, 0), at) for p, at in topics.starts(source).items()}
+                )
                 self.end_outage()
             if caught_up and settings.until_idle:
-                if any(status.lag["unlabeled"].values()):
+                if status.total_lag(self.stream) and "labeled" not in status.conditions:
                     raise EmptyModelError(
                         f"records are waiting in {source.name}, but the model is empty: "
                         f"send labeled ones to {settings.names.labeled} first"
@@ -104,27 +124,54 @@ class ScoringLoop(Loop):
             self.stop.wait(0.01 if settings.until_idle else 0.1)
         return False
 
-    def _score(self, scorer: TransactionalScorer, reader: GroupReader, topics: Topics) -> None:
-        status, names = self.status, self.settings.names
-        check, stable_at = Interval(CHECK_EVERY, status.clock, due_now=True), status.clock()
+    def _score(
+        self,
+        scorer: TransactionalScorer,
+        reader: GroupReader,
+        topics: Topics,
+        in_use: ScoringTopics,
+    ) -> None:
+        status, source = self.status, in_use.unlabeled
+        group = GroupOffsets(self, topics, source, in_use.predictions)
+        self._check(topics, in_use)
+        check, stable_at = Interval(CHECK_EVERY, status.clock), status.clock()
         while not self.stop.is_set():
             status.heartbeat(self.name)
             if not reader.is_stable():
                 scorer.discard()
-                reader.rejoin()
+                status.lag[self.stream] = None
+                reader.rejoin(group.resume)
+                scorer.committed = dict(reader.positions)
                 if status.clock() - stable_at > _JOIN_TIMEOUT:
-                    raise OutageError(f"could not join group {names.group}")
+                    raise OutageError(f"could not join group {self.settings.names.group}")
                 continue
-            stable_at, positions = status.clock(), reader.positions
-            if self.settings.until_idle and all(
-                at >= self._initial_ends.get(partition, 0) for partition, at in positions.items()
-            ):
+            stable_at = status.clock()
+            self._set_lag(scorer.committed)
+            if self.settings.until_idle and _reach(reader.positions, self._initial_ends[source.id]):
                 break
             scorer.poll()
-            if check.is_due() and (source := topics.find(names.unlabeled)):
-                ends = topics.ends(source)
-                lag = {p: max(ends.get(p, 0) - at, 0) for p, at in reader.positions.items()}
-                status.lag["unlabeled"] = lag
-                if not any(lag.values()):
+            if check.is_due():
+                self._check(topics, in_use)
+                if _reach(scorer.committed, topics.ends(source)):
                     self.end_outage()
         scorer.flush()
+        if reader.is_stable():
+            self._set_lag(scorer.committed)
+
+    def _check(self, topics: Topics, in_use: ScoringTopics) -> None:
+        check_unchanged(topics, *in_use)
+        source, *outputs = in_use
+        ends = self._high_watermarks = topics.high_watermarks(source)
+        # A truncation can take away an end that had not been reached.
+        initial = self._initial_ends[source.id]
+        self._initial_ends[source.id] = {p: min(end, ends[p]) for p, end in initial.items()}
+        for topic in outputs:
+            self.watcher.check_output(topics, topic)
+
+    def _set_lag(self, committed: dict[int, int]) -> None:
+        ends = self._high_watermarks
+        self.status.lag[self.stream] = {p: max(ends[p] - at, 0) for p, at in committed.items()}
+
+
+def _reach(positions: dict[int, int], ends: dict[int, int]) -> bool:
+    return all(at >= ends.get(partition, 0) for partition, at in positions.items())

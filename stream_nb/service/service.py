@@ -16,13 +16,16 @@ import filelock
 
 from stream_nb import errors
 from stream_nb.errors import OutageError, UsageError
+from stream_nb.kafka.provision import check_name
 from stream_nb.kafka.topics import Topics
 from stream_nb.service.checkpoints import Checkpointer, SnapshotReloader
+from stream_nb.service.health import FaultKind
 from stream_nb.service.learning import LearningLoop
 from stream_nb.service.loop import Interval, Loop, ServiceSettings
 from stream_nb.service.scoring import ScoringLoop
 from stream_nb.service.status import Status, log_status
 from stream_nb.service.warmup import warm_up
+from stream_nb.service.watcher import TopicWatcher
 
 _REPORT_EVERY = 30.0
 _START_TIMEOUT = 60.0
@@ -51,7 +54,8 @@ class Service:
                 instance = _claim_instance(settings.instance, settings.store.path, resources)
                 settings = replace(settings, instance=instance)
                 kinds.append(ScoringLoop)
-            self._loops = [kind(settings, self.state, self.status, self.stop) for kind in kinds]
+            shared = self.state, self.status, self.stop, TopicWatcher(settings.names, self.status)
+            self._loops = [kind(settings, *shared) for kind in kinds]
             warm_up({field.kind for field in self.state.schema.fields}, self.state.options)
             self._resources = resources.pop_all()
         return self
@@ -87,25 +91,47 @@ class Service:
         if self._failures:
             raise self._failures[0]
         log_status(self.status, self.state)
-        if self.status.halted and self._settings.until_idle:
-            raise errors.TooManyClassesError(self.status.halted)
+        if self._settings.until_idle:
+            self._check_outcome()
+
+    def _check_outcome(self) -> None:
+        """An exit status of 0 says that the records were dealt with."""
+        status = self.status
+        for stream in ("labeled", "unlabeled"):
+            fault = status.conditions.get(stream)
+            if fault and not status.streaks[stream].accepted:
+                raise errors.LostRecordsError(fault.message)
+        if status.halted:
+            raise errors.TooManyClassesError(status.halted)
+        _, loss = status.latest.get(FaultKind.RECORDS_LOST, (None, status.conditions.get("group")))
+        if loss:
+            raise errors.LostRecordsError(loss.message)
 
     def _open_snapshot(self, resources: ExitStack) -> Checkpointer | SnapshotReloader:
         """A cluster that answers at all gets time to replace a broker that it has lost."""
         settings, deadline = self._settings, time.monotonic() + _START_TIMEOUT
-        if settings.only == "score":
-            with Topics(settings.cluster):
-                return SnapshotReloader(settings, self.status)
-        resources.enter_context(settings.store.locked())
+        if settings.only != "score":
+            resources.enter_context(settings.store.locked())
         while True:
             try:
-                return Checkpointer(settings, self.status)
+                self._check_names()
+                kind = SnapshotReloader if settings.only == "score" else Checkpointer
+                return kind(settings, self.status)
             except OutageError as error:
                 if isinstance(error, errors.UnreachableError) or time.monotonic() > deadline:
                     raise
                 log.warning("the start is interrupted, and will be tried again: %s", error)
                 if self.stop.wait(1):
                     raise
+
+    def _check_names(self) -> None:
+        """Refuse a mistyped topic before any other is made."""
+        settings = self._settings
+        unused = {"learn": ("unlabeled", "predictions"), "score": ("labeled",)}
+        with Topics(settings.cluster) as topics:
+            for role in ("labeled", "unlabeled", "predictions", "rejected"):
+                if role not in unused.get(settings.only or "", ()):
+                    check_name(topics, settings.names, role, reading=role.endswith("labeled"))
 
     def _run_loop(self, loop: Loop) -> None:
         try:

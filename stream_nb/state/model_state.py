@@ -1,6 +1,6 @@
 """The one owner of what is learned."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Self
 
@@ -13,7 +13,7 @@ from stream_nb.formats.schemas import SchemaSource
 from stream_nb.model.model import Model
 from stream_nb.model.statistics import Examples
 from stream_nb.settings import ReadOptions, Schema, ScoringOptions
-from stream_nb.state.offsets import Coverage, OffsetRanges
+from stream_nb.state.offsets import NO_EPOCH, Coverage, OffsetRanges
 from stream_nb.state.snapshot import PythonOptions, Snapshot
 
 
@@ -98,16 +98,21 @@ class ModelState:
             "--max-classes, or list the real ones with --classes"
         )
 
-    def learn(self, batch: RecordBatch) -> None:
-        """Count the records that are not rejected. Those of a topic must come in offset order."""
+    def learn(
+        self, batch: RecordBatch, epoch_before: Callable[[int, int], int] = lambda *_: NO_EPOCH
+    ) -> None:
+        """Count the records that are not rejected. Those of a topic must come in offset order.
+
+        `epoch_before` gives the leader epoch of the record before a partition's offset.
+        """
         with self.model.learning_lock:
             self.model.learn(batch.labeled())
             if batch.source is None:
                 self.from_files = True
                 return
             for partition, end in batch.source.positions.items():
-                start = self.offsets.position(partition)
-                self.offsets = self.offsets.extended(partition, start, end)
+                start, epoch = self.offsets.position(partition), epoch_before(partition, end)
+                self.offsets = self.offsets.extended(partition, start, end, epoch)
 
     def take(self, other: ModelState) -> None:
         """Add the counts of a state with the same settings, which must not be used again."""

@@ -9,7 +9,16 @@ from stream_nb.errors import SnapshotError
 
 type Ranges = tuple[tuple[int, int], ...]  # ascending; each from its first offset to its last + 1
 
+NO_EPOCH = -1
+
 log = logging.getLogger(__name__)
+
+
+class Position(NamedTuple):
+    """Where reading goes on. The epoch tells a log that was truncated and has grown again."""
+
+    offset: int
+    epoch: int = NO_EPOCH  # the leader epoch of the record before `offset`
 
 
 class PartitionRange(NamedTuple):
@@ -23,6 +32,8 @@ class OffsetRanges:
     topic: str | None = None
     topic_id: str | None = None
     partitions: dict[int, Ranges] = field(default_factory=dict)
+    epochs: dict[int, int] = field(default_factory=dict)  # of `positions`, where they are known
+    catching_up: bool = False  # the learner had not reached the ends that it saw at its start
 
     @property
     def ranges(self) -> list[PartitionRange]:
@@ -39,9 +50,20 @@ class OffsetRanges:
         ranges = self.partitions.get(partition)
         return ranges[-1][1] if ranges else 0
 
-    def extended(self, partition: int, start: int, end: int) -> OffsetRanges:
+    @property
+    def positions(self) -> dict[int, Position]:
+        return {
+            partition: Position(self.position(partition), self.epochs.get(partition, NO_EPOCH))
+            for partition in self.partitions
+        }
+
+    def extended(self, partition: int, start: int, end: int, epoch: int = NO_EPOCH) -> OffsetRanges:
+        """With one more range, whose last record has this leader epoch."""
         ranges = _joined(partition, (*self.partitions.get(partition, ()), (start, end)))
-        return replace(self, partitions={**self.partitions, partition: ranges})
+        epochs = self.epochs
+        if end > self.position(partition) and epoch != epochs.get(partition, NO_EPOCH):
+            epochs = epochs | {partition: epoch}
+        return replace(self, partitions={**self.partitions, partition: ranges}, epochs=epochs)
 
     def merged(self, other: OffsetRanges) -> OffsetRanges:
         if self.topic_id and other.topic_id and self.topic_id != other.topic_id:
@@ -53,7 +75,14 @@ class OffsetRanges:
             index: _joined(index, self.partitions.get(index, ()) + other.partitions.get(index, ()))
             for index in sorted({*self.partitions, *other.partitions})
         }
-        return OffsetRanges(self.topic or other.topic, self.topic_id or other.topic_id, partitions)
+        furthest = sorted([*self.positions.items(), *other.positions.items()])
+        return OffsetRanges(
+            self.topic or other.topic,
+            self.topic_id or other.topic_id,
+            partitions,
+            {index: at.epoch for index, at in dict(furthest).items() if at.epoch != NO_EPOCH},
+            self.catching_up or other.catching_up,
+        )
 
     def without(self, other: OffsetRanges) -> list[PartitionRange]:
         """The ranges that the other lacks."""
@@ -101,12 +130,17 @@ class Coverage(NamedTuple):
     offsets: OffsetRanges
     from_files: bool  # whether they hold any that are not in the topic, as from train or Python
 
+    @property
+    def all_rejected(self) -> bool:
+        """Whether a topic was read, and gave nothing. Its options were then probably wrong."""
+        return not self.records and bool(self.offsets.ranges)
+
     def lacks(self, old: Coverage, owns_files: bool, filtered: bool = False) -> str | None:
         """What would be lost if these counts replaced the `old` ones, if anything.
 
         Records from files leave no offsets to compare. With `owns_files` the caller vouches that
         those in `old` are its own, because it began from that snapshot or it wrote it.
-        Fewer records are no loss if these were `filtered` by other --classes.
+        Fewer records are no loss if these were `filtered` by other options, unless none is left.
         """
         if not old.records or (owns_files and not old.offsets.topic_id):
             return None
@@ -119,7 +153,7 @@ class Coverage(NamedTuple):
                 f"it holds offsets {start} to {end - 1} of {old.offsets.topic} partition "
                 f"{partition}, where the new counts have a gap"
             )
-        if self.records < old.records and not filtered:
+        if self.records < old.records and not (filtered and self.records):
             return (
                 f"it has learned {old.records:,} records and the same offsets now give "
                 f"{self.records:,} (compaction, or other options)"

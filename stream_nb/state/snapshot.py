@@ -79,6 +79,8 @@ class _Origin(msgspec.Struct):
     topic_id: str | None = None
     offsets: dict[int, tuple[tuple[int, int], ...]] = {}
     files: bool = False
+    epochs: dict[int, Annotated[int, msgspec.Meta(ge=-1, lt=2**31)]] = {}
+    catching_up: bool = False
 
 
 class _Header(msgspec.Struct):
@@ -133,7 +135,9 @@ def decode(data: bytes) -> Snapshot:
     except (msgspec.MsgspecError, ValueError, KeyError, OverflowError, RecursionError) as error:
         raise SnapshotError(f"is damaged: {error}") from error
     origin, weights = header.origin, _weights(header)
-    offsets = OffsetRanges(origin.topic, origin.topic_id, origin.offsets)
+    offsets = OffsetRanges(
+        origin.topic, origin.topic_id, origin.offsets, origin.epochs, origin.catching_up
+    )
     return Snapshot(contents, header.rules, offsets, origin.files, weights, header.python)
 
 
@@ -145,7 +149,14 @@ def _pieces(snapshot: Snapshot) -> Iterator[bytes]:
         unicode=contents.schema.unicode,
         schema=contents.schema,
         rules=snapshot.options,
-        origin=_Origin(offsets.topic, offsets.topic_id, offsets.partitions, snapshot.from_files),
+        origin=_Origin(
+            offsets.topic,
+            offsets.topic_id,
+            offsets.partitions,
+            snapshot.from_files,
+            offsets.epochs,
+            offsets.catching_up,
+        ),
         weights=snapshot.weights,
         python=snapshot.python,
         records=contents.records,

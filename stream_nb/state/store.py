@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Self
 
 import filelock
 
-from stream_nb.errors import SnapshotError
+from stream_nb.errors import SnapshotError, UsageError
 from stream_nb.state.snapshot import Snapshot, decode, encode
 
 
@@ -17,6 +18,9 @@ class SnapshotStore:
     """A snapshot file. Anyone may `load` it; `save` needs the lock."""
 
     def __init__(self, path: Path) -> None:
+        # Path has made one slash of the two, and one letter is a drive on Windows.
+        if url := re.match(r"([A-Za-z][A-Za-z0-9+.-]+):(/|$)", path.as_posix()):
+            raise UsageError(f"a snapshot is a file: give a path, not a {url[1]}:// address")
         self.path = path
         self._target = path.resolve()  # through a link, the file itself is locked and replaced
 

@@ -115,7 +115,7 @@ class Routes:
         return _probe(f"stuck: {', '.join(stuck)}" if stuck else None)
 
     async def readiness(self, _: web.Request) -> web.Response:
-        return _probe(None if self._status.caught_up else "catching up")
+        return _probe(self._status.why_not_ready())
 
     async def predict(self, request: web.Request) -> web.Response:
         options = predict.with_query(self._options, request.query.items())

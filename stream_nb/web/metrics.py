@@ -8,6 +8,7 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from stream_nb.model.model import ABSTENTIONS
+from stream_nb.service.health import FaultKind
 from stream_nb.service.status import LATENCY_BOUNDS, Status
 from stream_nb.state import ModelState
 
@@ -33,12 +34,18 @@ class StatusCollector(Collector):
         rejected: Series = {tuple(key): count for key, count in dict(status.rejected).items()}
         yield _counter("records_rejected", "Unusable records.", rejected, "stream", "reason")
         yield _counter("transaction_aborts", "Transactions given up.", {(): status.aborts})
+        yield _counter("records_skipped", "Expired before an answer.", {(): status.skipped})
+        text = "Time for which a quota has held predictions back."
+        yield _counter("throttled_seconds", text, {(): status.throttled_seconds})
+        unknown: Series = {(stream,): status.total_lag(stream) is None for stream in status.lag}
+        yield _gauge("lag_unknown", "1 while a topic's lag is not known.", unknown, "stream")
         lags: Series = {
             (stream, str(partition)): lag
             for stream, partitions in dict(status.lag).items()
-            for partition, lag in dict(partitions).items()
+            if partitions and not unknown[stream,]
+            for partition, lag in partitions.items()
         }
-        yield _gauge("lag_records", "Records not yet read.", lags, "stream", "partition")
+        yield _gauge("lag_records", "Records not yet dealt with.", lags, "stream", "partition")
         bounds = map(floatToGoString, (*LATENCY_BOUNDS, float("inf")))
         yield HistogramMetricFamily(
             "stream_nb_prediction_latency_seconds",
@@ -51,11 +58,16 @@ class StatusCollector(Collector):
         status = self._status
         yield _gauge("caught_up", "1 once the backlog at start is learned.", {(): status.caught_up})
         yield _gauge("halted", "1 while learning is halted.", {(): status.halted is not None})
+        yield _gauge("ready", "1 while /readyz says so.", {(): not status.why_not_ready()})
+        kinds = {fault.kind for fault in status.faults()}
+        faults: Series = {(kind.name.lower(),): kind in kinds for kind in FaultKind}
+        yield _gauge("fault", "1 while a fault of this kind holds.", faults, "kind")
         stuck, outages = status.stuck(), dict(status.outages)
+        cut_off = [loop for loop, fault in outages.items() if fault.kind is FaultKind.KAFKA_OUTAGE]
         loops = sorted({*dict(status.heartbeats), *outages})
         for name, text, failing in (
             ("loop_stuck", "1 while a loop does not turn.", stuck),
-            ("kafka_outage", "1 while a loop cannot reach Kafka.", outages),
+            ("kafka_outage", "1 while a loop cannot reach Kafka.", cut_off),
         ):
             yield _gauge(name, text, {(loop,): loop in failing for loop in loops}, "loop")
         text = "Time since the snapshot last held all that was learned."

@@ -44,8 +44,8 @@ class Moment(NamedTuple):
     time: float
     learned: int
     scored: int
-    labeled_lag: int
-    unlabeled_lag: int
+    labeled_lag: int | None
+    unlabeled_lag: int | None
     accuracy: float | None
     majority: float | None
     previous: float | None
@@ -62,12 +62,16 @@ class Overview:
     def describe(self) -> dict[str, Any]:
         status, model = self._status, self._state.model
         report, sizes = status.quality.report(), Counter(model.class_sizes())
+        faults = status.faults()
         return {
             **self._moment(report)._asdict(),
             "caught_up": status.caught_up,
-            "halted": status.halted,
-            "stuck": status.stuck(),
-            "outages": dict(status.outages),
+            "faults": [{"title": fault.kind.title, "message": fault.message} for fault in faults],
+            "incidents": [
+                {"time": at, "message": fault.message}
+                for at, fault in reversed(list(status.incidents))
+                if fault not in faults
+            ],
             "drifting": report.drifting,
             "sampled": report.records,
             "abstained": sum(dict(status.abstained).values()),
@@ -87,15 +91,12 @@ class Overview:
 
     def _moment(self, report: QualityReport) -> Moment:
         status = self._status
-        labeled, unlabeled = (
-            sum(dict(status.lag.get(stream, {})).values()) for stream in ("labeled", "unlabeled")
-        )
         return Moment(
             time.time(),
             status.learned,
             status.scored,
-            int(labeled),
-            int(unlabeled),
+            status.total_lag("labeled"),
+            status.total_lag("unlabeled"),
             report.accuracy,
             report.majority,
             report.previous,

@@ -13,11 +13,14 @@ from dataclasses import dataclass
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
 
 from stream_nb.errors import StreamNBError, UsageError
 
 _FORM = re.compile(r"(?:(?:\[(?P<ipv6>[^\]]+)\]|(?P<host>[^:\[\]/\s]+)):)?(?P<port>[0-9]{1,5})")
 _GRACE = 2.0  # seconds for requests in flight at a shutdown
+HEADER_SECONDS = 30.0  # for a new connection to send its first request's headers
+IDLE_SECONDS = 75.0  # from an answer to the next headers; load balancers reuse connections for 60
 
 log = logging.getLogger(__name__)
 
@@ -91,14 +94,41 @@ def running(application: web.Application, listener: socket.socket) -> Iterator[N
     loop = asyncio.new_event_loop()
     thread = threading.Thread(target=loop.run_forever, name="http", daemon=True)
     runner = web.AppRunner(
-        application, access_log=None, logger=log, shutdown_timeout=_GRACE, handler_cancellation=True
+        application,
+        access_log=None,
+        logger=log,
+        shutdown_timeout=_GRACE,
+        handler_cancellation=True,
+        keepalive_timeout=IDLE_SECONDS,
     )
+    servers: list[asyncio.Server] = []
+    deadlines: dict[web.RequestHandler, asyncio.TimerHandle] = {}
+
+    def connect() -> web.RequestHandler:
+        """aiohttp has no timeout until a connection's first request has been answered."""
+        assert runner.server
+        connection = runner.server()
+        deadlines[connection] = loop.call_later(HEADER_SECONDS, expire, connection)
+        return connection
+
+    def expire(connection: web.RequestHandler) -> None:
+        del deadlines[connection]
+        connection.force_close()
+
+    @web.middleware
+    async def headers_arrived(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if deadline := deadlines.pop(request.protocol, None):
+            deadline.cancel()
+        return await handler(request)
 
     async def start() -> None:
+        application.middlewares.insert(0, headers_arrived)
         await runner.setup()
-        await web.SockSite(runner, listener).start()
+        servers.append(await loop.create_server(connect, sock=listener, backlog=128))
 
     async def stop() -> None:
+        for server in servers:
+            server.close()
         await runner.cleanup()
         await loop.shutdown_default_executor()
 

@@ -38,5 +38,8 @@ def test_an_option_for_another_mode_of_the_command_is_named(site):
     assert named(sent) == ["--keep"]
     options = "--until-idle", "--format", "text", "--top", 2, "--accept-gap", "--http-token", "a"
     assert named(site("run", "--only", "learn", *options)) == ["--top", "--http-token"]
-    assert named(site("run", "--only", "score", *options)) == ["--accept-gap", "--http-token"]
+    assert named(site("run", "--only", "score", *options, "--classes", "food")) == [
+        "--classes",
+        "--http-token",
+    ]
     assert named(site("replay", "--check", "--force")) == ["--force"]

@@ -79,8 +79,10 @@ def assert_answered_once(site, count):
 
 
 def committed_offsets(site):
+    """Of the partitions in which the group has got anywhere."""
     asked = site.admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(site.name)])
-    return {at.partition: at.offset for at in asked[site.name].result(30).topic_partitions}
+    found = asked[site.name].result(30).topic_partitions
+    return {at.partition: at.offset for at in found if at.offset > 0}
 
 
 def shares(site):

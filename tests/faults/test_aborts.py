@@ -59,7 +59,9 @@ def test_refused_offsets_do_not_ride_along_with_the_next_transaction(site, monke
 
     def only_one_partition_afterwards(reader, seconds):
         fetched = fetch(reader, seconds)
-        return [f for f in fetched if not refused or f.batches[0, wire.OWNER] == min(refused)]
+        return [
+            f for f in fetched if not refused or f.batches[0, wire.PARTITION_ID] == min(refused)
+        ]
 
     monkeypatch.setattr(GroupReader, "_fetch", only_one_partition_afterwards)
     ask(site, range(100))

@@ -8,6 +8,7 @@ from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.outgoing import decode_headers
 from stream_nb.kafka.reader import Reader
+from stream_nb.state.offsets import Position
 
 SIZES = (0, 1, 63, 64, 8191, 8192)  # either side of a longer varint
 KEPT = {"retention.ms": -1}  # `fill` stamps records with years long past
@@ -41,7 +42,9 @@ def nullable(values):
 
 def ours(site, start, end):
     rows = []
-    with Reader(Cluster(site.bootstrap), site.topic("in"), {0: start}, {0: end}) as reader:
+    with Reader(
+        Cluster(site.bootstrap), site.topic("in"), {0: Position(start)}, {0: end}
+    ) as reader:
         while not reader.finished:
             for records in reader.poll(0.2):
                 rows += zip(

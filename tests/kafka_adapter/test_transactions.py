@@ -11,10 +11,11 @@ from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import InstanceTakenError, OutageError
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.outgoing import pack
-from stream_nb.kafka.reader import GroupReader
+from stream_nb.kafka.reader import Commit, GroupReader
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.kafka.wire import ProducerRecords
 from stream_nb.kafka.writer import Writer
+from stream_nb.state.offsets import Position
 from tests.faults.rig import committed_offsets
 from tests.support.commands import Site, eventually
 
@@ -46,6 +47,14 @@ def batches(site, values=(b"answer",)):
     )
 
 
+def commits(offsets):
+    return {partition: Commit(Position(offset), "") for partition, offset in offsets.items()}
+
+
+def resume(committed):
+    return {partition: commit or Commit(Position(0), "") for partition, commit in committed.items()}
+
+
 def settle(*readers):
     """Rejoin until all of them are in the same generation."""
 
@@ -57,7 +66,7 @@ def settle(*readers):
         deadline = time.monotonic() + 40
         while not (reader.is_stable() and together()):
             assert time.monotonic() < deadline, "the group never settled"
-            time.sleep(0.01) if reader.is_stable() else reader.rejoin()
+            time.sleep(0.01) if reader.is_stable() else reader.rejoin(resume)
 
     with ThreadPoolExecutor() as pool:
         list(pool.map(take_part, readers))
@@ -83,7 +92,7 @@ def test_output_and_offsets_appear_together_at_the_commit(site):
     with new_reader(site) as reader, new_writer(site) as writer:
         settle(reader)
         writer.send(batches(site))
-        writer.send_offsets(site.topic("in"), {0: 3}, reader.membership)
+        writer.send_offsets(site.topic("in"), commits({0: 3}), reader.membership)
         assert (answers(site), committed_offsets(site)) == ([], {})
         writer.commit()
         eventually(lambda: (answers(site), committed_offsets(site)) == ([b"answer"], {0: 3}))
@@ -95,7 +104,7 @@ def test_a_batch_that_expires_fails_its_transaction(site):
         writer._producer._accumulator.config["delivery_timeout_ms"] = 0
         with pytest.raises(OutageError, match="Expiring"):
             writer.send(batches(site))
-            writer.send_offsets(site.topic("in"), {0: 3}, reader.membership)
+            writer.send_offsets(site.topic("in"), commits({0: 3}), reader.membership)
             writer.commit()
     assert committed_offsets(site) == {}
 
@@ -139,7 +148,9 @@ def test_no_step_waits_for_ever_on_a_silent_broker(kafka, site, step):
         kafka.proxy.black_hole()
         if step == "flush":
             writer.send(batches(site))
-        arguments = (site.topic("in"), {0: 3}, reader.membership) if step == "send_offsets" else ()
+        arguments = (
+            (site.topic("in"), commits({0: 3}), reader.membership) if step == "send_offsets" else ()
+        )
         with pytest.raises(OutageError, match="did not answer"):
             getattr(writer, step)(*arguments)
         writer.close()
@@ -163,7 +174,7 @@ def test_a_member_of_a_past_generation_cannot_commit(site):
         settle(zombie, other)
         writer.send(batches(site))
         with pytest.raises(OutageError, match="IllegalGeneration"):
-            writer.send_offsets(site.topic("in"), {0: 3, 1: 3}, past)
+            writer.send_offsets(site.topic("in"), commits({0: 3, 1: 3}), past)
 
 
 def test_a_partition_kept_through_a_rebalance_goes_back_to_its_committed_offset(site):
@@ -178,7 +189,7 @@ def test_a_new_owner_waits_for_the_transaction_that_holds_its_offsets(site):
     with new_writer(site) as writer:
         with new_reader(site) as reader:
             settle(reader)
-            writer.send_offsets(site.topic("in"), {0: 2}, reader.membership)
+            writer.send_offsets(site.topic("in"), commits({0: 2}), reader.membership)
             reader.leave()
         committing = threading.Timer(2, writer.commit)
         with new_reader(site, "b") as heir:

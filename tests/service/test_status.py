@@ -8,4 +8,4 @@ def test_the_status_line_warns_of_a_loop_that_has_stopped_turning(caplog):
     log_status(Status(clock=lambda: STUCK_AFTER + 1, heartbeats=turns), ModelState(Schema()))
     (record,) = caplog.records
     assert record.levelname == "WARNING"
-    assert record.message.endswith("classes 0, scoring stuck")
+    assert record.message.endswith("lag unknown, model 0, classes 0, scoring stuck")

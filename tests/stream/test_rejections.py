@@ -107,7 +107,7 @@ def test_a_compacted_predictions_topic_takes_the_answer_to_a_record_with_no_key(
 )
 def test_following_the_advice_when_nothing_is_learned_works(site, encode):
     site.produce("labeled", [encode(**each) for each in words(12)])
-    log = site(*LEARN).stderr.splitlines()
+    log = site(*LEARN, status=1).stderr.splitlines()
     (advice,) = [line for line in log if "nothing has been learned" in line]
     assert learned(site) == 0
     site(*LEARN, *shlex.split(advice.partition("; try ")[2]))

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 
 from stream_nb.jobs import tail
 from stream_nb.kafka.cluster import Cluster
+from stream_nb.settings import TopicNames
 from tests.stream.helpers import delete, jsonl, words
 from tests.support.commands import COMMAND, eventually
 
@@ -69,7 +70,7 @@ def test_tail_follows_a_topic_that_is_made_again_with_fewer_partitions(site, mon
     site.produce("predictions", [b"old"], partition=3)
     stop = threading.Event()
     chunks = tail.follow(
-        Cluster(site.bootstrap), site.topic("predictions"), False, True, False, stop
+        Cluster(site.bootstrap), TopicNames.of(site.name), False, True, False, stop
     )
     assert next(chunks).values.tolist() == [b"old"]
     delete(site, "predictions")

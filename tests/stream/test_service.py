@@ -157,7 +157,7 @@ def test_a_damaged_or_foreign_snapshot_is_never_overwritten(site):
     site(*LEARN)
     site.produce("labeled", words(3, 3))
     assert "--text text" in refused(site, *LEARN, "--text", "word", status=2)
-    assert "--label label" in refused(site, *LEARN, "--label", "type", status=2)
+    assert "--label label" in refused(site, *LEARN, "--label", "type")
     site.create("other")
     assert "with id" in refused(site, *LEARN, "--labeled-topic", site.topic("other"))
     whole = snapshot(site).read_bytes()

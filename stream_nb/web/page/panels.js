@@ -20,17 +20,15 @@ function showState(text, tone) {
 }
 
 function showHealth(status) {
-  const troubles = [
-    ...status.stuck.map((loop) => ["Stuck", "bad", `The ${loop} loop has stopped turning.`]),
-    ...Object.entries(status.outages).map(([loop, why]) => ["No Kafka", "bad", `${loop}: ${why}`]),
-  ];
-  if (status.halted) troubles.push(["Halted", "bad", status.halted]);
+  const troubles = status.faults.map(({ title, message }) => [title, "bad", `${title}: ${message}`]);
   if (status.drifting) {
     troubles.push(["Drifting", "warn", "Accuracy, or one class's recall, fell clearly below its past."]);
   }
   const calm = status.caught_up ? ["Ready", "good"] : ["Catching up", "warn"];
   showState(...(troubles[0] ?? calm));
-  show("troubles", ...troubles.map(([, tone, text]) => element("li", tone, text)));
+  const earlier = status.incidents.map(({ time, message }) =>
+    element("li", "warn", `${new Date(time * 1000).toLocaleString("en-GB")}: ${message}`));
+  show("troubles", ...troubles.map(([, tone, text]) => element("li", tone, text)), ...earlier);
   const saved = status.snapshot_age == null ? "no snapshot yet" : `snapshot ${whole(status.snapshot_age)} s old`;
   show("summary", `${whole(status.records)} records in the model · ${whole(status.scored)} scored · `,
     `${whole(status.abstained)} abstained · ${saved}`);
@@ -42,7 +40,8 @@ function showCharts({ history }) {
     return { time: now.time, learned: rate("learned"), scored: rate("scored") };
   });
   chart("rates", rates, [["learned", "learned", "blue"], ["scored", "scored", "teal"]], brief);
-  chart("lag", history, [["labeled_lag", "labeled", "blue"], ["unlabeled_lag", "unlabeled", "teal"]], brief);
+  const lags = [["labeled_lag", "labeled", "blue"], ["unlabeled_lag", "unlabeled", "teal"]];
+  chart("lag", history, lags, (lag) => (lag == null ? "unknown" : brief(lag)));
   const accuracies = [
     ["accuracy", "model", "blue"], ["majority", "majority class", "grey"], ["previous", "previous label", "amber"],
   ];
