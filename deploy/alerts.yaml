@@ -64,3 +64,50 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The snapshot is over ten minutes behind the model.
+
+      - alert: StreamNBNotReady
+        expr: stream_nb_ready == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A replica is not ready; its status page and its log say why.
+
+      - alert: StreamNBRecordsIgnored
+        expr: stream_nb_fault{kind=~"topic_missing|all_rejected|group_shared"} == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A topic is missing, all its records are rejected, or another program takes them.
+
+      - alert: StreamNBRecordsLost
+        expr: max_over_time(stream_nb_fault{kind="records_lost"}[1h]) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: Records expired unanswered, or an output topic was truncated.
+
+      - alert: StreamNBOffsetsReset
+        expr: max_over_time(stream_nb_fault{kind=~"offsets_reset|topic_recreated"}[1h]) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: The group lost its offsets, or a topic was truncated or made again.
+
+      - alert: StreamNBRegistryOutage
+        expr: stream_nb_fault{kind="registry_outage"} == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A loop cannot reach the schema registry.
+
+      - alert: StreamNBLagUnknown
+        expr: stream_nb_lag_unknown == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A topic's lag is not known, so the alert on it cannot fire.
+
+      - alert: StreamNBThrottled
+        expr: rate(stream_nb_throttled_seconds_total[5m]) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A quota holds predictions back for most of the time.

@@ -69,7 +69,7 @@ spec:
         resources:
           requests: {storage: 5Gi}
 ---
-# For /predict: only replicas that have caught up.
+# For /predict: only replicas that are ready.
 apiVersion: v1
 kind: Service
 metadata:

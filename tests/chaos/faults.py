@@ -3,9 +3,15 @@
 import signal
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 from stream_nb.kafka.reader import SESSION_MS
+from tests.chaos import topic_faults
+from tests.chaos.load import Load
+from tests.support.clusters import Cluster
+from tests.support.commands import Site
 
 
 class Replica:
@@ -63,35 +69,49 @@ class Replica:
         return False
 
 
-def kill_replica(random, replicas):
-    random.choice(replicas).kill()
+@dataclass
+class Stage:
+    """All that a fault may touch."""
+
+    cluster: Cluster
+    site: Site
+    replicas: list[Replica]
+    load: Load
+    drain: Callable[[], object]  # waits until all that has been sent is answered or rejected
+    no_restarts: threading.Lock = field(default_factory=threading.Lock)
 
 
-def kill_replica_in_checkpoint(random, replicas):
-    random.choice(replicas).kill_in_checkpoint()
+def kill_replica(random, stage):
+    with stage.no_restarts:
+        random.choice(stage.replicas).kill()
 
 
-def freeze_replica_past_its_session(random, replicas):
-    random.choice(replicas).freeze(SESSION_MS / 1000 + random.uniform(1, 3))
+def kill_replica_in_checkpoint(random, stage):
+    with stage.no_restarts:
+        random.choice(stage.replicas).kill_in_checkpoint()
 
 
-def kill_broker(random, cluster):
-    random.choice(cluster.nodes).kill()
+def freeze_replica_past_its_session(random, stage):
+    random.choice(stage.replicas).freeze(SESSION_MS / 1000 + random.uniform(1, 3))
+
+
+def kill_broker(random, stage):
+    random.choice(stage.cluster.nodes).kill()
     time.sleep(random.uniform(0, 2))
-    cluster.start()
+    stage.cluster.start()
 
 
-def cut_connections(random, cluster):
-    _break(random, cluster, "cut", random.uniform(0.05, 1.5))
+def cut_connections(random, stage):
+    _break(random, stage, "cut", random.uniform(0.05, 1.5))
 
 
-def black_hole_connections(random, cluster):
+def black_hole_connections(random, stage):
     # Now and then for longer than a transaction, a session and a request may last.
-    _break(random, cluster, "black_hole", random.choice([0.5, 1, 1, 2, 5, 10]))
+    _break(random, stage, "black_hole", random.choice([0.5, 1, 1, 2, 5, 10]))
 
 
-def _break(random, cluster, how, seconds):
-    proxies = random.sample(cluster.proxies, random.choice([1, 1, 2, 3]))
+def _break(random, stage, how, seconds):
+    proxies = random.sample(stage.cluster.proxies, random.choice([1, 1, 2, 3]))
     for proxy in proxies:
         getattr(proxy, how)()
     time.sleep(seconds)
@@ -101,10 +121,23 @@ def _break(random, cluster, how, seconds):
 
 # Each list is gone through again and again, shuffled after its first round.
 OF_REPLICAS = [
-    kill_replica_in_checkpoint, freeze_replica_past_its_session, kill_replica,
-    kill_replica, kill_replica_in_checkpoint, kill_replica,
-]  # fmt: skip
+    kill_replica_in_checkpoint,
+    freeze_replica_past_its_session,
+    kill_replica,
+    kill_replica,
+    kill_replica_in_checkpoint,
+    kill_replica,
+]
 OF_CLUSTER = [
-    cut_connections, black_hole_connections, kill_broker, cut_connections,
-    black_hole_connections, cut_connections, cut_connections,
-]  # fmt: skip
+    cut_connections,
+    black_hole_connections,
+    kill_broker,
+    topic_faults.add_partitions,
+    topic_faults.truncate_by_unclean_election,
+    topic_faults.impose_quota,
+    topic_faults.make_unlabeled_topic_again,
+    cut_connections,
+    black_hole_connections,
+    cut_connections,
+    cut_connections,
+]

@@ -1,7 +1,9 @@
 """A steady, seeded stream of labeled and unlabeled records, some of them bad."""
 
 import random
+import threading
 import time
+from contextlib import contextmanager
 
 from confluent_kafka import Producer
 
@@ -21,30 +23,53 @@ class Load:
         self._words = [self._word(index % _CLASSES) for index in range(_WORDS)]
         self.clean_file = site.folder / "clean.jsonl"
         self.pairs, self.bad = 0, set()
+        self.partitions = {"labeled": PARTITIONS, "unlabeled": PARTITIONS}
+        self._producer, self._failures, self._sending = None, [], threading.Lock()
 
     def run(self, rate, enough):
         """Send `rate` records a second until `enough()`, and see each one acknowledged."""
-        failures = []
-        producer = Producer(
-            {"bootstrap.servers": self._site.bootstrap, "enable.idempotence": True, "log_level": 0}
-            | {"message.timeout.ms": 0, "queue.buffering.max.messages": 0}
-            | {"delivery.report.only.error": True, "reconnect.backoff.max.ms": 500}
-            | {"on_delivery": lambda error, _: error and failures.append(error)}
-        )
-        labeled, unlabeled = self._site.topic("labeled"), self._site.topic("unlabeled")
-        began = time.monotonic()
         with self.clean_file.open("wb") as clean:
             while not enough():
-                while 2 * self.pairs < rate * (time.monotonic() - began):
-                    lesson, question = self._pair(self.pairs)
-                    producer.produce(labeled, lesson, partition=self.pairs % PARTITIONS)
-                    producer.produce(unlabeled, question, partition=self.pairs % PARTITIONS)
-                    if self.pairs not in self.bad:
-                        clean.write(lesson + b"\n")
-                    self.pairs += 1
-                producer.poll(0)
+                began = time.monotonic()
                 time.sleep(0.05)
-        assert (producer.flush(120), failures) == (0, []), "the load itself was not delivered"
+                due = round(rate * (time.monotonic() - began) / 2)
+                if self._sending.acquire(blocking=False):
+                    try:
+                        self._send(due, clean)
+                    finally:
+                        self._sending.release()
+        self._flush()
+
+    @contextmanager
+    def held(self):
+        """Send nothing meanwhile, and then go on with a producer that knows of no older topics."""
+        with self._sending:
+            self._flush()
+            yield
+
+    def _send(self, pairs, clean):
+        if self._producer is None:
+            self._producer = Producer(
+                {"bootstrap.servers": self._site.bootstrap, "enable.idempotence": True}
+                | {"message.timeout.ms": 0, "queue.buffering.max.messages": 0, "log_level": 0}
+                | {"delivery.report.only.error": True, "reconnect.backoff.max.ms": 500}
+                | {"on_delivery": lambda error, _: error and self._failures.append(error)}
+            )
+        for _ in range(pairs):
+            pair = self._pair(self.pairs)
+            for (role, partitions), value in zip(self.partitions.items(), pair, strict=True):
+                self._producer.produce(
+                    self._site.topic(role), value, partition=self.pairs % partitions
+                )
+            if self.pairs not in self.bad:
+                clean.write(pair[0] + b"\n")
+            self.pairs += 1
+        self._producer.poll(0)
+
+    def _flush(self):
+        producer, self._producer = self._producer, None
+        unsent = 0 if producer is None else producer.flush(120)
+        assert (unsent, self._failures) == (0, []), "the load itself was not delivered"
 
     def _pair(self, number):
         if self._random.random() < _BAD_SHARE:

@@ -12,12 +12,13 @@ from unittest.mock import patch
 from tests.chaos import faults
 from tests.chaos.audit import Audit
 from tests.chaos.load import PARTITIONS, Load
+from tests.chaos.topic_faults import KEPT
 from tests.support.clusters import Cluster
 from tests.support.commands import Site, eventually
 from tests.support.shared import SHORT_LIVED_JAVA
 
 _SECONDS_A_FAULT = 6  # with room to spare; it sets the rate that spreads the records over the run
-_PATIENCE = 180
+_PATIENCE = 300
 _BROKERS = {"broker.session.timeout.ms": 4_000, "broker.heartbeat.interval.ms": 500}
 
 
@@ -41,15 +42,16 @@ def run(folder, seed, fault_count, records, say=print):
         Site(cluster.bootstrap, "chaos", folder) as site,
     ):
         for role in ("labeled", "unlabeled", "predictions", "rejected"):
-            site.create(role, PARTITIONS, {"retention.ms": "-1"})
+            site.create(role, PARTITIONS, KEPT)
         return _Run(cluster, site, seed, say).go(fault_count, records)
 
 
 class _Run:
     def __init__(self, cluster, site, seed, say):
-        self._cluster, self._site, self._seed, self._say = cluster, site, seed, say
+        self._site, self._seed, self._say = site, seed, say
         self._load, self._audit = Load(site, seed), Audit(site)
         self._replicas = [faults.Replica(site, number) for number in range(2)]
+        self._stage = faults.Stage(cluster, site, self._replicas, self._load, self._drain)
         self._began, self._stop = time.monotonic(), threading.Event()
         self._struck, self._recoveries, self._jobs = [], [], []
 
@@ -64,8 +66,8 @@ class _Run:
                 series = [
                     pool.submit(self._strike, *each, enough)
                     for each in (
-                        (faults.OF_REPLICAS, self._replicas, all, 1),
-                        (faults.OF_CLUSTER, self._cluster, any, 6),
+                        (faults.OF_REPLICAS, all, 1),
+                        (faults.OF_CLUSTER, any, 6),
                     )
                 ]
                 self._jobs = [*series, pool.submit(audit.follow, self._stop)]
@@ -75,14 +77,14 @@ class _Run:
                     return all(job.done() for job in series)
 
                 load.run(records / (fault_count * _SECONDS_A_FAULT), over)
-                self._await(lambda: audit.settled >= load.pairs)  # if not, the findings say so
+                self._drain()
                 ends = [replica.finish() for replica in self._replicas]
             finally:
                 self._stop.set()
         self._jobs[-1].result()
         return self._report(ends)
 
-    def _strike(self, kinds, target, whose, longest_rest, enough):
+    def _strike(self, kinds, whose, longest_rest, enough):
         """Strike only once `all` or `any` replicas have committed since the last fault ended."""
         random, kinds = Random(f"{self._seed} {kinds[0].__name__}"), list(kinds)
         self._await_work(all)
@@ -93,7 +95,7 @@ class _Run:
                     return
                 self._struck.append(name := fault.__name__.replace("_", " "))
                 self._log(f"fault {len(self._struck)}: {name}")
-                fault(random, target)
+                fault(random, self._stage)
                 self._recoveries.append(self._await_work(whose))
             random.shuffle(kinds)
 
@@ -104,6 +106,9 @@ class _Run:
         )
         assert working, f"a replica committed nothing for {_PATIENCE} s"
         return time.monotonic() - began
+
+    def _drain(self):
+        self._await(lambda: self._audit.settled >= self._load.pairs)  # if not, the findings say so
 
     def _await(self, condition):
         try:
@@ -129,6 +134,7 @@ class _Run:
         site("train", load.clean_file, "--model", "clean.msgpack")
         digests = {f"replica {number}": end["digest"] for number, end in enumerate(ends)}
         digests["clean count"] = site.inspect("--model", "clean.msgpack")["digest"]
+        logs = "".join(log.read_text() for log in site.folder.glob("run-*.log"))
         figures = {
             "records": 2 * load.pairs,
             "bad records": 2 * len(load.bad),
@@ -136,6 +142,7 @@ class _Run:
             "predictions by replica 1": audit.answers[1],
             "predictions in aborted transactions": audit.aborted(),
             "checkpoints cut short": sum(each.torn_checkpoints for each in self._replicas),
+            "truncations noticed": logs.count("answering resumes at"),
             "longest wait for work, s": round(max(self._recoveries)),
             "seconds": round(time.monotonic() - self._began),
         }

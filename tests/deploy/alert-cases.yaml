@@ -101,3 +101,80 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: The snapshot is over ten minutes behind the model.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_ready', values: 1x9 0x30}
+    alert_rule_test:
+      - {alertname: StreamNBNotReady, eval_time: 20m, exp_alerts: []}
+      - alertname: StreamNBNotReady
+        eval_time: 26m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A replica is not ready; its status page and its log say why.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_fault{kind="all_rejected"}', values: 0x9 1x30}
+    alert_rule_test:
+      - {alertname: StreamNBRecordsIgnored, eval_time: 9m, exp_alerts: []}
+      - alertname: StreamNBRecordsIgnored
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: all_rejected}
+            exp_annotations:
+              summary: A topic is missing, all its records are rejected, or another program takes them.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_fault{kind="records_lost"}', values: 0x9 1 0x30}
+    alert_rule_test:
+      - {alertname: StreamNBRecordsLost, eval_time: 9m, exp_alerts: []}
+      - alertname: StreamNBRecordsLost
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: records_lost}
+            exp_annotations:
+              summary: Records expired unanswered, or an output topic was truncated.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_fault{kind="offsets_reset"}', values: 0x9 1 0x30}
+    alert_rule_test:
+      - {alertname: StreamNBOffsetsReset, eval_time: 9m, exp_alerts: []}
+      - alertname: StreamNBOffsetsReset
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: offsets_reset}
+            exp_annotations:
+              summary: The group lost its offsets, or a topic was truncated or made again.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_fault{kind="registry_outage"}', values: 0x9 1x30}
+    alert_rule_test:
+      - {alertname: StreamNBRegistryOutage, eval_time: 11m, exp_alerts: []}
+      - alertname: StreamNBRegistryOutage
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: critical, kind: registry_outage}
+            exp_annotations:
+              summary: A loop cannot reach the schema registry.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_lag_unknown{stream="labeled"}', values: 0x9 1x30}
+    alert_rule_test:
+      - {alertname: StreamNBLagUnknown, eval_time: 12m, exp_alerts: []}
+      - alertname: StreamNBLagUnknown
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, stream: labeled}
+            exp_annotations:
+              summary: A topic's lag is not known, so the alert on it cannot fire.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_throttled_seconds_total', values: 0x9 50+50x30}
+    alert_rule_test:
+      - {alertname: StreamNBThrottled, eval_time: 15m, exp_alerts: []}
+      - alertname: StreamNBThrottled
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A quota holds predictions back for most of the time.

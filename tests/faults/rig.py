@@ -8,6 +8,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaException
+from kafka import KafkaAdminClient
+from kafka.protocol.admin.client_quotas import AlterClientQuotasRequest
 
 from stream_nb.localkafka import LocalKafka, free_port
 from tests.support import commands
@@ -32,6 +34,24 @@ def breakable_kafka(directory, settings=None):
             yield kafka
         finally:
             kafka.kill()
+
+
+def limit_writes(bootstrap, bytes_a_second):
+    """Set the service's producer quota; None lifts it. No client at hand has a call for this."""
+    entry = AlterClientQuotasRequest.EntryData
+    change = entry.OpData(
+        key="producer_byte_rate", value=bytes_a_second or 0, remove=not bytes_a_second
+    )
+    client = entry.EntityData(entity_type="client-id", entity_name="stream-nb")
+    request = AlterClientQuotasRequest(
+        entries=[entry(entity=[client], ops=[change])], validate_only=False
+    )
+    with KafkaAdminClient(bootstrap_servers=bootstrap) as admin:
+
+        async def send():
+            return await admin._manager.send(request)
+
+        assert not admin._manager.run(send).entries[0].error_code
 
 
 def start_replica(site, name, *options):

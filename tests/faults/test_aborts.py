@@ -1,33 +1,10 @@
 """The service, in this process, with the broker refusing one of its transactions."""
 
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-
 from stream_nb.kafka import wire
-from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.reader import GroupReader
 from stream_nb.kafka.writer import Writer
-from stream_nb.service.loop import ServiceSettings
-from stream_nb.service.service import Service
-from stream_nb.settings import TopicNames
-from stream_nb.state import SnapshotStore
 from tests.faults.rig import ask, assert_answered_once, await_answers, committed_offsets
-
-
-@contextmanager
-def serving(site):
-    settings = ServiceSettings(
-        Cluster(site.bootstrap),
-        TopicNames.of(site.name),
-        SnapshotStore(site.folder / "model.msgpack"),
-    )
-    with Service(settings) as service, ThreadPoolExecutor(1) as pool:
-        running = pool.submit(service.run)
-        try:
-            yield service.status
-        finally:
-            service.stop.set()
-        running.result()
+from tests.support.services import serving
 
 
 def refuse_first_transaction(monkeypatch):
@@ -47,10 +24,10 @@ def refuse_first_transaction(monkeypatch):
 def test_every_partition_of_an_aborted_transaction_rewinds(site, monkeypatch):
     refused = refuse_first_transaction(monkeypatch)
     ask(site, range(100))
-    with serving(site) as status:
+    with serving(site) as service:
         await_answers(site, 100)
     assert len(refused) > 1
-    assert (status.aborts, status.scored) == (1, 100)
+    assert (service.status.aborts, service.status.scored) == (1, 100)
     assert_answered_once(site, 100)
 
 

@@ -16,6 +16,7 @@ from tests.faults.rig import (
     breakable_kafka,
     stop,
 )
+from tests.stream.helpers import LEARN, settings
 from tests.support.clusters import Cluster
 from tests.support.commands import Site, eventually
 
@@ -80,9 +81,13 @@ def test_sigterm_in_an_outage_still_checkpoints_and_exits(kafka, site):
     assert site.inspect()["records"] == len(LESSONS)
 
 
-def test_the_service_starts_and_works_while_leaders_change(name, tmp_path):
+def test_topics_made_on_unsafe_defaults_serve_while_leaders_change(name, tmp_path):
+    unsafe = {"default.replication.factor": 1, "min.insync.replicas": 1}
+    unsafe |= {"unclean.leader.election.enable": "true"}
     with (
-        Cluster(tmp_path, proxied=True, settings={"broker.session.timeout.ms": 5_000}) as cluster,
+        Cluster(
+            tmp_path, proxied=True, settings=unsafe | {"broker.session.timeout.ms": 5_000}
+        ) as cluster,
         Site(cluster.bootstrap, name, tmp_path) as site,
     ):
 
@@ -90,8 +95,15 @@ def test_the_service_starts_and_works_while_leaders_change(name, tmp_path):
             topic = site.admin.list_topics(timeout=30).topics[site.topic("labeled")]
             return {partition.leader for partition in topic.partitions.values()}
 
+        for role, replicas, warning in (("one", 1, "factor of 1"), ("three", 3, "allows unclean")):
+            site.create(role, 1, replicas=replicas)
+            options = "--model", role, "--labeled-topic", site.topic(role)
+            assert warning in site(*LEARN, *options).stderr
+        assert "warning" not in site("run", "--until-idle").stderr
+        safe = {"min.insync.replicas": "2", "unclean.leader.election.enable": "false"}
+        for role in ("labeled", "unlabeled", "predictions", "rejected"):
+            assert settings(site, role).items() >= safe.items()
         site.produce("labeled", LESSONS)
-        site.create("unlabeled")
         assert leaders() == {0, 1, 2}
         cluster.proxies[0].cut()
         service = site.start("run")

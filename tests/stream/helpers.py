@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from collections import Counter
 
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
@@ -77,9 +78,18 @@ def transaction(site, role, records, partition=0):
     return producer
 
 
-def truncate(site, offset, partition=0):
-    """Remove the start of the labeled log, as retention does."""
-    place = TopicPartition(site.topic("labeled"), partition, offset)
+def ask(site, ids, partition=0):
+    site.produce("unlabeled", [{"id": id, "text": "红烧排骨"} for id in ids], partition=partition)
+
+
+def answered(site):
+    """How often each id has been answered."""
+    return Counter(each["id"] for each in site.predictions())
+
+
+def truncate(site, offset, partition=0, role="labeled"):
+    """Remove the start of a log, as retention does."""
+    place = TopicPartition(site.topic(role), partition, offset)
     (done,) = site.admin.delete_records([place]).values()
     assert done.result(30).low_watermark == offset
 
@@ -95,15 +105,16 @@ def grow(site, role, partitions):
     eventually(lambda: len(site.partitions(role)) == partitions)
 
 
-def configure(site, role, key, value):
-    def held():
-        (found,) = site.admin.describe_configs([ConfigResource("TOPIC", site.topic(role))]).values()
-        return found.result(30)[key].value
+def settings(site, role):
+    (found,) = site.admin.describe_configs([ConfigResource("TOPIC", site.topic(role))]).values()
+    return {key: entry.value for key, entry in found.result(30).items()}
 
+
+def configure(site, role, key, value):
     entry = ConfigEntry(key, str(value), incremental_operation=AlterConfigOpType.SET)
     topic = ConfigResource("TOPIC", site.topic(role), incremental_configs=[entry])
     site.admin.incremental_alter_configs([topic])[topic].result(30)
-    eventually(lambda: held() == str(value))
+    eventually(lambda: settings(site, role)[key] == str(value))
 
 
 def logged(process, text):

@@ -5,7 +5,6 @@ import signal
 
 import msgpack
 import pytest
-from confluent_kafka.admin import ConfigResource
 
 from stream_nb.localkafka import free_port
 from tests.stream.helpers import (
@@ -17,10 +16,11 @@ from tests.stream.helpers import (
     learned,
     logged,
     refused,
+    settings,
     snapshot,
     transaction,
     words,
-)  # fmt: skip
+)
 from tests.support.clusters import kafka_3_9
 from tests.support.commands import Site, eventually
 
@@ -95,11 +95,6 @@ def test_topics_are_made_so_that_nothing_is_lost_and_input_waits_for_a_model(sit
     site.start("run")
     site.produce("labeled", words(3), {"linger.ms": 100}, partition=0)
     assert [each["label"] for each in eventually(site.predictions)] == ["animal"]
-
-
-def settings(site, role):
-    (found,) = site.admin.describe_configs([ConfigResource("topic", site.topic(role))]).values()
-    return {key: entry.value for key, entry in found.result(30).items()}
 
 
 def test_a_labeled_topic_that_forgets_gets_warnings_and_is_left_as_it_is(site):

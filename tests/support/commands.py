@@ -88,8 +88,8 @@ class Site:
     def topic(self, role):
         return f"{self.name}.{role}"
 
-    def create(self, role, partitions=4, config=None):
-        new = NewTopic(self.topic(role), partitions, config=config or {})
+    def create(self, role, partitions=4, config=None, replicas=-1):
+        new = NewTopic(self.topic(role), partitions, replicas, config=config or {})
         self.admin.create_topics([new])[new.topic].result()
         eventually(lambda: len(self.partitions(role)) == partitions)
 

@@ -1,5 +1,6 @@
 import gzip
 import json
+import socket
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,7 @@ import pytest
 from stream_nb.errors import StreamNBError, UsageError
 from stream_nb.service.status import STUCK_AFTER
 from stream_nb.settings import PredictionOptions
-from stream_nb.web import predict, serve
+from stream_nb.web import predict, serve, server
 from tests.web.helpers import ask, teach
 
 WORDS = ("红烧肉", "food"), ("数据库", "IT")
@@ -77,8 +78,10 @@ def test_probes_answer_while_predictions_wait_for_the_model(state, status, url):
 
 def test_probes_follow_the_loops_and_need_no_token(state, status, locked_url):
     assert [ask(locked_url + path)[0] for path in ("/healthz", "/readyz")] == [200, 503]
-    status.caught_up, status.heartbeats["learn"] = True, status.clock() - STUCK_AFTER - 1
-    assert [ask(locked_url + path)[0] for path in ("/healthz", "/readyz")] == [503, 200]
+    status.caught_up = True
+    assert ask(f"{locked_url}/readyz")[0] == 200
+    status.heartbeats["learn"] = status.clock() - STUCK_AFTER - 1
+    assert [ask(locked_url + path)[0] for path in ("/healthz", "/readyz")] == [503, 503]
 
 
 @pytest.mark.parametrize("path", ["/", "/status", "/metrics", "/predict"])
@@ -127,6 +130,18 @@ def test_a_busy_port_and_a_missing_extra_are_named(state, status, url, monkeypat
         serve(state, status, PredictionOptions(), "0", None),
     ):
         pass
+
+
+@pytest.mark.parametrize("earlier", [b"", b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"])
+def test_a_connection_that_sends_half_its_headers_is_closed(state, status, monkeypatch, earlier):
+    monkeypatch.setattr(server, "IDLE_SECONDS" if earlier else "HEADER_SECONDS", 0.2)
+    with (
+        serve(state, status, PredictionOptions(), "0", None) as bound,
+        socket.create_connection(("127.0.0.1", int(bound.rpartition(":")[2])), 20) as client,
+        client.makefile("rb") as answers,
+    ):
+        client.sendall(earlier + b"GET /healthz HTTP/1.1\r\nHo")
+        assert answers.read().count(b"200 OK") == bool(earlier)
 
 
 def test_leaving_ends_every_thread(state, status):

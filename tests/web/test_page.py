@@ -3,6 +3,8 @@ import time
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from stream_nb.errors import RegistryOutageError
+from stream_nb.service.health import Fault, FaultKind
 from stream_nb.service.status import Rejection
 from tests.support.programs import need_program
 from tests.web.helpers import teach
@@ -35,6 +37,17 @@ def test_markup_stays_text_and_nothing_comes_from_elsewhere(page, state, status,
     expect(page.locator("#answer")).to_contain_text("Log odds")
     assert (page.locator("img").count(), page.title(), complaints) == (0, "stream-nb", [])
     assert all(request.startswith(url) for request in requests)
+
+
+def test_the_worst_fault_comes_first_and_a_lag_that_is_not_known_is_not_zero(page, status, url):
+    status.caught_up, status.lag = True, {"labeled": {0: 7}, "unlabeled": None}
+    status.outages["scoring"] = Fault.of_outage("scoring", RegistryOutageError("no registry"))
+    page.goto(url)
+    expect(page.locator("#state")).to_have_text("No schema registry")
+    expect(page.locator("#lag .legend b")).to_have_text(["7", "unknown"])
+    status.set_fault("labeled", Fault(FaultKind.ALL_REJECTED, "no label; try --label type"))
+    expect(page.locator("#state")).to_have_text("All rejected")
+    expect(page.locator("#troubles li").first).to_contain_text("try --label type")
 
 
 def test_the_page_asks_for_the_token(page, locked_url):
