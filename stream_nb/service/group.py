@@ -52,6 +52,7 @@ class GroupOffsets:
                 self._report_expired(partition, position.offset, starts[partition])
         if unstamped := [p for p, commit in committed.items() if commit and not commit.topic_id]:
             log.info("going on from offsets that another program set, in partitions %s", unstamped)
+        self._loop.watcher.recreated.discard("unlabeled")
         kept = {p: at for p, at in positions.items() if at.offset >= starts[p]}
         return {p: Commit(kept.get(p, Position(starts[p])), source.id) for p in committed}
 
@@ -70,7 +71,6 @@ class GroupOffsets:
         """Offsets are committed at the first join, before any prediction is written."""
         topics, source = self._topics, self._source
         if "unlabeled" in self._loop.watcher.recreated:
-            self._loop.watcher.recreated.discard("unlabeled")
             return False  # which has been reported
         return (
             any(topics.high_watermarks(self._predictions).values())

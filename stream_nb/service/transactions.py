@@ -40,8 +40,8 @@ class ScoringTopics(NamedTuple):
 class SizeLimit:
     """How many bytes a transaction may hold, so that it ends in time under a quota.
 
-    A broker takes a request that exceeds the quota, and then reads nothing more from the client
-    for as long as the excess would have needed (KIP-219). That time counts against the transaction.
+    A broker takes a request that exceeds the quota, and then reads nothing more on that connection
+    for as long as the excess would have needed (KIP-219). A later batch of the transaction waits.
     """
 
     size: int = _FIRST_BYTES
@@ -63,7 +63,7 @@ class SizeLimit:
         >>> limit.size
         16000
         """
-        if throttle > _SLOW:
+        if throttle > _QUOTA_WINDOW or (throttle > 0 and seconds > _SLOW):
             self.halve(size)
         elif throttle < -_QUOTA_WINDOW and seconds < _SLOW and size >= self.size // 2:
             self.size = min(2 * self.size, _MOST_BYTES)
@@ -154,15 +154,22 @@ class TransactionalScorer:
             self._current().positions |= records.positions
         done = 0
         while done < records.size and not self._loop.stop.is_set():
-            rows = slice(done, done := done + self._limit.records)
-            part = records if rows.stop - rows.start >= records.size else records.take(rows)
+            part = records.take(slice(done, done + self._limit.records))
+            done += part.size
             for _, predictions in self._predictor(model, part):
                 transaction = self._current()
                 self._add(transaction, predictions)
                 self._status.heartbeat(self._loop.name)
-                lingered = self._status.clock() - transaction.began > _LONGEST_LINGER
-                if lingered or transaction.size >= self._limit.size:
+                if self._is_full(transaction):
                     self._submit()
+
+    def _is_full(self, transaction: _Transaction) -> bool:
+        """Under a quota it takes no second batch, which would wait out the delay for the first."""
+        return (
+            transaction.size >= self._limit.size
+            or self._status.clock() - transaction.began > _LONGEST_LINGER
+            or time.monotonic() < self._writer.throttled_until + _QUOTA_WINDOW
+        )
 
     def _current(self) -> _Transaction:
         self._gathering = self._gathering or _Transaction(self._status.clock())

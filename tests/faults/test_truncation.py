@@ -77,7 +77,7 @@ def test_a_running_service_notices_the_truncation_of_each_topic(kafka, site, oth
         kept |= sizes(kafka, site, "unlabeled", "predictions")
         ask(site, range(10, 20))
         service.until(lambda: len(answered(site)) == 20 and learner.status.learned == 6)
-        watched = service.service.watcher._ends
+        watched = service.service._loops[0].watcher._ends
         service.until(lambda: any(ends[0].offset > 20 for ends in list(watched.values())))
         cut_back(kafka, kept)
         ask(site, range(20, 35))

@@ -89,7 +89,7 @@ def test_a_deleted_topic_is_not_made_again_and_the_service_is_not_ready(site, ro
     stream = "labeled" if role == "labeled" else "unlabeled"
     with serving(site) as service:
         service.until(lambda: service.page()["unlabeled_lag"] == 0)
-        assert service.readiness() == "ok"
+        service.until(lambda: service.readiness() == "ok")
         delete(site, role)
         service.until(lambda: service.readiness() == "no topic")
         service.until(lambda: service.page()[f"{stream}_lag"] is None)

@@ -2,14 +2,19 @@
 
 import json
 import signal
+from collections import Counter
 
 import msgpack
 import pytest
 
 from stream_nb.localkafka import free_port
+from stream_nb.service import scoring
+from stream_nb.service.transactions import SizeLimit
 from tests.stream.helpers import (
     LEARN,
     RUN,
+    answered,
+    ask,
     digest,
     digest_of,
     jsonl,
@@ -23,6 +28,7 @@ from tests.stream.helpers import (
 )
 from tests.support.clusters import kafka_3_9
 from tests.support.commands import Site, eventually
+from tests.support.services import serving
 
 
 def main_job(site, *options):
@@ -81,6 +87,17 @@ def test_a_fresh_replica_learns_the_whole_backlog_before_it_answers(site):
     site.produce("labeled", words(1000) * 200)
     site(*RUN)
     assert [each["model"] for each in site.predictions()] == [200_000] * 500
+
+
+def test_a_backlog_is_answered_once_while_its_transactions_grow(site, monkeypatch):
+    """So each fetched batch is cut at other places."""
+    monkeypatch.setattr(scoring, "SizeLimit", lambda: SizeLimit(1000))
+    site.produce("labeled", words(3))
+    for partition in range(2):
+        ask(site, range(partition, 9000, 2), partition)
+    with serving(site) as service:
+        service.until(lambda: service.page()["unlabeled_lag"] == 0)
+    assert answered(site) == Counter(range(9000))
 
 
 def test_topics_are_made_so_that_nothing_is_lost_and_input_waits_for_a_model(site):
