@@ -143,8 +143,7 @@ class Model:
         with self.learning_lock:
             copy, table = self.statistics.export(), self.statistics.table
             if table.cells > 4 * copy.counts.cells() and not self.statistics.floods:
-                smaller = Table(len(table.vocabulary))
-                smaller.widen(len(copy.classes))
+                smaller = Table(len(table.vocabulary), len(copy.classes))
                 smaller.add_packed(copy.counts, np.arange(len(copy.classes)))
                 with self._scoring_lock:
                     self.statistics.table = smaller

@@ -136,8 +136,7 @@ class Sample:
         reserve = reserve[order][:INPUTS]
         kept[reserve[np.cumsum(sizes[reserve]) <= _FEATURES // 4]] = True
 
-        classes, self._copies = len(self._copies.totals), Table(1)
-        self._copies.widen(classes)
+        self._copies = Table(1, len(self._copies.totals), room=3 * int(kept.sum()))
         self._copies.add_counts(copies.where(kept[owners]))
         self._batches = [(identities[kept], Features.gather(batches, rows[kept]))]
         self._depleted = _room(sizes[kept], _DEPLETED) == np.count_nonzero(kept)

@@ -163,8 +163,7 @@ class Statistics:
             self._histogram = histogram
         cells = self._histogram.export()
         if self._histogram.cells > 4 * len(cells.keys) + 1000:  # counts that no feature has now
-            histogram = Table(len(self.table.vocabulary))
-            histogram.widen(len(self.classes))
+            histogram = Table(len(self.table.vocabulary), len(self.classes))
             histogram.add_counts(cells)
             self._histogram = histogram
         return cells

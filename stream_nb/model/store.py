@@ -37,8 +37,10 @@ class Store(NamedTuple):
     state: Ints  # how many features, cells and words of the heap are in use
 
     @classmethod
-    def empty(cls) -> Store:
-        return cls(_aligned(256), _aligned(1024), np.array([0, 0, 2 * HEAD]))
+    def empty(cls, cells: int = 0) -> Store:
+        """With room for so many cells, if each is of another feature."""
+        slots = max(1 << (2 * cells).bit_length(), 256)
+        return cls(_aligned(slots), _aligned(1024 + 4 * cells), np.array([0, 0, 2 * HEAD]))
 
     @property
     def size(self) -> int:

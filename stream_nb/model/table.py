@@ -80,10 +80,10 @@ class _Arrays(NamedTuple):
 
 
 class Table:
-    def __init__(self, families: int) -> None:
-        self.store = Store.empty()
+    def __init__(self, families: int, classes: int = 0, room: int = 0) -> None:
+        self.store = Store.empty(room)
         # Both read cells as max(n, 0), and are kept current by every addition.
-        self.totals = np.zeros((0, families, 2), np.int64)  # [class, family] -> occurrences, docs
+        self.totals = np.zeros((classes, families, 2), np.int64)  # occurrences, documents
         self.vocabulary = np.zeros(families, np.int64)
         self._entries = np.empty(_BLOCK, np.int64)
 
