@@ -8,7 +8,7 @@ from typing import override
 import click
 
 from stream_nb.cli import terminal
-from stream_nb.cli.kafka_commands import broker, demo, replay, run, send, tail
+from stream_nb.cli.kafka_commands import broker, demo, peek, replay, run, send, tail
 from stream_nb.cli.offline_commands import evaluate, inspect, merge, predict, train
 from stream_nb.errors import StreamNBError, UsageError
 
@@ -71,7 +71,8 @@ def cli() -> None:
     """
 
 
-for command in demo, broker, send, run, tail, replay, train, predict, evaluate, merge, inspect:
+_WITH_KAFKA = demo, broker, peek, send, run, tail, replay
+for command in *_WITH_KAFKA, train, predict, evaluate, merge, inspect:
     cli.add_command(command)
     for option in command.params:
         if isinstance(option, click.Option):

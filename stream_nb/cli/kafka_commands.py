@@ -1,6 +1,7 @@
 """The commands that talk to Kafka."""
 
 import gc
+import json
 import signal
 import sys
 import threading
@@ -79,6 +80,33 @@ def broker(port: int, directory: Path | None) -> None:
         click.echo(kafka.bootstrap)
         log.info("Kafka is ready, with its data in %s. Ctrl-C stops it.", directory)
         kafka.watch(stop)
+
+
+@click.command()
+@click.argument("topic")
+@options.as_json
+@options.connection
+def peek(topic: str, as_json: bool, **shared: Any) -> None:
+    """Show a topic's format and fields, and a run command that fits them.
+
+    It reads a few hundred records, commits nothing and creates nothing.
+
+    \b
+    Examples:
+      stream-nb peek tickets
+      stream-nb peek tickets --schema-registry http://localhost:8081 --json
+    """
+    from stream_nb.cli.output import show_topic
+    from stream_nb.jobs.peek import peek
+
+    parsed = ParsedOptions(shared)
+    cluster, url = parsed.cluster, parsed.overrides.read_options().schema_registry
+    given = [(f"--{name.replace('_', '-')}", value) for name, value in shared.items() if value]
+    summary = peek(cluster, topic, cluster.registry(url), [str(w) for pair in given for w in pair])
+    if as_json:
+        click.echo(json.dumps(summary.as_json()))
+    else:
+        show_topic(summary.as_json())
 
 
 @click.command()

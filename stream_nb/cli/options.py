@@ -63,13 +63,22 @@ model = _group(
     ),
     option("--model", type=FILE, help="The snapshot.  [default: NAME.msgpack]"),
 )
-cluster = _group(
+connection = _group(
     option("--bootstrap", metavar="HOST:PORT", help="Kafka's address.  [default: localhost:9092]"),
     option(
         "--kafka-config",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
         help="A properties file with TLS and SASL settings.",
     ),
+    option(
+        "--schema-registry",
+        metavar="URL",
+        callback=_without_login,
+        help="Read Avro, Protobuf and JSON as this registry says.  [default: none]",
+    ),
+)
+cluster = _group(
+    connection,
     *(
         option(f"--{role}-topic", metavar="TOPIC", help=f"[default: NAME.{role}]")
         for role in ("labeled", "unlabeled", "predictions", "rejected")
@@ -84,12 +93,6 @@ cluster = _group(
         "--envelope",
         type=click.Choice(settings.ENVELOPES),
         help="Read the payload of Kafka Connect's {schema, payload}.  [default: none]",
-    ),
-    option(
-        "--schema-registry",
-        metavar="URL",
-        callback=_without_login,
-        help="Read Avro, Protobuf and JSON as this registry says.  [default: none]",
     ),
 )
 fields = _group(

@@ -118,3 +118,20 @@ def show_snapshot(facts: dict[str, Any]) -> None:
     out.print("", table)
     if len(ranked) > _CLASSES_SHOWN:
         out.print(f"and {len(ranked) - _CLASSES_SHOWN:,} more; --json lists all")
+
+
+def show_topic(facts: dict[str, Any]) -> None:
+    out = console()
+    formats = ", ".join(f"{name} ({count:,})" for name, count in facts["formats"].items())
+    out.print(f"{'topic':<10}{facts['topic']}, {facts['records']:,} records read", soft_wrap=True)
+    out.print(f"{'format':<10}{formats}", soft_wrap=True)
+    out.print(f"{'envelope':<10}{facts['envelope']}\n")
+    columns = Column("path", overflow="fold"), "kind", Column("filled", justify="right"), "example"
+    table = Table(*columns, box=None, pad_edge=False)
+    for field in facts["fields"]:
+        filled = f"{field['filled']:.0%}"
+        table.add_row(printable(field["path"]), field["kind"], filled, printable(field["example"]))
+    if facts["fields"]:
+        out.print(table, "")
+    for line in filter(None, [*facts["notes"], facts["command"]]):
+        print(line)  # not wrapped, so that the command can be pasted

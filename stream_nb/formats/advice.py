@@ -115,27 +115,33 @@ def summarise(records: Sequence[dict[str, Any]]) -> list[FieldSummary]:
 
 def choose_flags(fields: Sequence[FieldSummary], label: str) -> list[str]:
     """Field options and --label for labeled records; none if there is too little to choose."""
-    usable = [
-        field
-        for field in fields
-        if field.path not in ("", WAS, WEIGHT) and field.path.isprintable() and field.kind in KINDS
-    ]
-    singles = [field for field in usable if field.kind != "tokens" and "*" not in field.path]
-    if len(usable) < 2 or not singles:
+
+    def unlikeliness(field: FieldSummary) -> tuple[bool, int, bool, int]:
+        return field.path != label, _label_rank(field.path), field.distinct < 2, field.distinct
+
+    singles = [each for each in _usable(fields) if each.kind != "tokens" and "*" not in each.path]
+    if not (chosen := min(reversed(singles), key=unlikeliness, default=None)):
         return []
-    names = (label, *_LABELS)
+    flags = field_flags([field for field in fields if field is not chosen])
+    return flags and [*flags, "--label", chosen.path]
 
-    def unlikeliness(field: FieldSummary) -> tuple[int, bool, int]:
-        last = field.path if field.path == label else field.path.rpartition(".")[2].lower()
-        return (
-            names.index(last) if last in names else len(names),
-            field.distinct < 2,
-            field.distinct,
-        )
 
-    chosen = min(reversed(singles), key=unlikeliness)
-    pairs = [(f"--{field.kind}", field.path) for field in usable if field is not chosen]
-    return [word for pair in [*pairs, ("--label", chosen.path)] for word in pair]
+def field_flags(fields: Sequence[FieldSummary]) -> list[str]:
+    return [word for field in _usable(fields) for word in (f"--{field.kind}", field.path)]
+
+
+def is_label_name(path: str) -> bool:
+    return _label_rank(path) < len(_LABELS)
+
+
+def _label_rank(path: str) -> int:
+    last = path.rpartition(".")[2].lower()
+    return _LABELS.index(last) if last in _LABELS else len(_LABELS)
+
+
+def _usable(fields: Sequence[FieldSummary]) -> list[FieldSummary]:
+    named = (each for each in fields if each.path not in ("", WAS, WEIGHT))
+    return [each for each in named if each.path.isprintable() and each.kind in KINDS]
 
 
 def fields_of(record: bytes) -> list[str]:

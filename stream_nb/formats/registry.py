@@ -26,7 +26,8 @@ from stream_nb.formats.schemas import RegisteredSchema, SchemaId, SchemaSource, 
 from stream_nb.formats.varints import read_sized, read_zigzag, write_zigzag
 from stream_nb.jit import Bytes, Flags, Int32s, Ints, inlined, kernel
 
-_HEADER = ByteStrings.of([b"__value_schema_id"])
+SCHEMA_HEADER = "__value_schema_id"
+_HEADER = ByteStrings.of([SCHEMA_HEADER.encode()])
 _UNFRAMED, _BAD_FRAME = -1, -2
 
 type _Transcode = Callable[[ByteStrings, Int32s], ByteStrings]

@@ -20,8 +20,6 @@ from stream_nb.state.offsets import Coverage, PartitionRange, Position
 
 type Advance = Callable[[int], None]  # takes how many more offsets have been read
 
-_MOST_EMPTY_POLLS = 300  # of 0.2 s
-
 
 @dataclass(frozen=True)
 class RangeCounter:
@@ -53,22 +51,17 @@ class RangeCounter:
 
     def _read(self, state: ModelState, ranges: list[PartitionRange], advance: Advance) -> None:
         decoder = state.decoder(self.cluster.registry(self.options.schema_registry))
-        starts, ends, empty_polls = {}, {}, 0
+        starts, ends = {}, {}
         for partition, start, end in ranges:
             starts[partition], ends[partition] = Position(start), end
             state.offsets = state.offsets.extended(partition, start, start)
         with Reader(self.cluster, self.topic.name, starts, ends) as reader:
-            while not reader.finished:
-                empty_polls += 1
-                for records in reader.poll(0.2):
-                    (batch, halt), empty_polls = state.within_class_limit(decoder(records)), 0
-                    if halt:
-                        raise errors.TooManyClassesError(halt)
-                    state.learn(batch, reader.epoch_before)
-                    advance(records.size)
-                if empty_polls > _MOST_EMPTY_POLLS:
-                    message = f"{self.topic.name} has given nothing for a minute: try again"
-                    raise errors.OutageError(message)
+            for records in reader.to_end():
+                batch, halt = state.within_class_limit(decoder(records))
+                if halt:
+                    raise errors.TooManyClassesError(halt)
+                state.learn(batch, reader.epoch_before)
+                advance(records.size)
 
 
 @dataclass(frozen=True)

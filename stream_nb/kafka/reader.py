@@ -19,6 +19,7 @@ type Membership = Any  # kafka-python's ConsumerGroupMetadata
 
 SESSION_MS = 8_000
 _REQUEST_TIMEOUT_MS = 20_000
+_MOST_EMPTY_POLLS = 300  # of 0.2 s
 _REBALANCING = errors.CommitFailedError, errors.RebalanceInProgressError
 
 
@@ -139,6 +140,17 @@ class Reader(_Consumer):
         if self._ends:
             self._stop_at(self._ends, fetched)
         return incoming.unpack(fetched)
+
+    def to_end(self) -> Iterator[ConsumerRecords]:
+        """Everything up to the `ends`."""
+        empty_polls = 0
+        while not self.finished:
+            empty_polls += 1
+            for records in self.poll(0.2):
+                empty_polls = 0
+                yield records
+            if empty_polls > _MOST_EMPTY_POLLS:
+                raise OutageError(f"{self._topic} has given nothing for a minute: try again")
 
     def _stop_at(self, ends: dict[int, int], fetched: list[Fetched]) -> None:
         for _, batches in fetched:

@@ -137,5 +137,7 @@ class Site:
         return [json.loads(message.value()) for message in self.consume("predictions")]
 
     def _line(self, command, arguments):
+        if command == "peek":
+            return [command, "--bootstrap", self.bootstrap, *map(str, arguments)]
         broker = ["--bootstrap", self.bootstrap] * (command in WITH_BROKER)
         return [command, "--name", self.name, *broker, *map(str, arguments)]
