@@ -65,6 +65,10 @@ class MissingTopicError(OutageError):
     """A topic has been deleted under the service, which waits for it to be made again."""
 
 
+class FencedError(OutageError):
+    """Another producer has taken over the transactional id, or a transaction has timed out."""
+
+
 class RegistryOutageError(OutageError):
     """The schema registry did not answer, or refused the login. No record is rejected for it."""
 

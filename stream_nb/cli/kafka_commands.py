@@ -6,14 +6,13 @@ import signal
 import sys
 import threading
 from contextlib import ExitStack
-from datetime import datetime
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from stream_nb.cli import options, terminal
+from stream_nb.cli import options, terminal, times
 from stream_nb.cli.options import ParsedOptions, warn_unused
 from stream_nb.cli.terminal import log
 from stream_nb.errors import SnapshotError, UsageError
@@ -256,13 +255,6 @@ def _partitions(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.split(",")))
 
 
-def _time(text: str) -> float:
-    """ISO 8601, local unless it names a zone; or seconds or milliseconds since 1970."""
-    if text.replace(".", "", 1).isdigit() and len(text) > 8:
-        return float(text) / (1000 if float(text) > 1e11 else 1)
-    return datetime.fromisoformat(text).timestamp()
-
-
 @click.command()
 @click.option(
     "--check",
@@ -274,7 +266,7 @@ def _time(text: str) -> float:
 @click.option("--partitions", type=_partitions, metavar="0,1", help="Count only these.")
 @click.option(
     "--until",
-    type=_time,
+    type=times.moment,
     metavar="TIME",
     help="Stop at the first record from this time, such as 2027-01-02T12:00Z.",
 )

@@ -13,6 +13,7 @@ from stream_nb.jit import Bytes, Flags, Int32s, Ints, inlined, kernel
 # The types of a value. A string is held as UTF-8. A literal (number, true, false) or a nested value
 # is held as JSON. Python's floats come to number fields as they are, in eight bytes.
 ABSENT, STRING, LITERAL, NESTED, FLOAT = range(5)
+NULL_AT = -1  # where an absent value starts and ends, if the record spells it out as null
 
 UNREADABLE = -2  # the length of a record whose Kafka batch could not be read; a null has -1
 
@@ -49,6 +50,10 @@ class Columns(NamedTuple):
         """The records whose value in a column has this type, and those values."""
         rows = np.flatnonzero(self.spans[column, :, 0] == value_type)
         return rows, self.strings(column, rows)
+
+    def is_null(self, column: int) -> Flags:
+        """Whether each record names the field, and gives it no value."""
+        return np.asarray(self.spans[column, :, 1] == NULL_AT)
 
     def values(self, column: int) -> list[bytes]:
         return ByteStrings(self.data, *self.spans[column, :, 1:].T).tolist()
@@ -135,3 +140,5 @@ def _fill(spans: Int32s, shift: int, places: Ints, rows: Ints, replaces: bool, o
             value_type, start, end = spans[index, at]
             if value_type and (replaces or not out[column, row, 0]):
                 put(out[column], row, value_type, start + shift, end + shift)
+            elif start == NULL_AT and not out[column, row, 0]:
+                put(out[column], row, ABSENT, NULL_AT, NULL_AT)

@@ -73,17 +73,20 @@ class RecordDecoder:
     ) -> RecordBatch:
         source = records if isinstance(records, ConsumerRecords) else None
         values = records.values if isinstance(records, ConsumerRecords) else records
-        if source and self.options.schema_registry:
-            assert self._framed, "the options name a schema registry"
-            columns = self._framed.parse(values, source.headers)
-        else:
-            columns = self.format.parse(values)
-        if source:
-            columns = self._add_metadata(columns, source)
+        columns = self.read_fields(source) if source else self.format.parse(values)
         batch = self.from_columns(columns, explain, source)
         if np.count_nonzero(batch.errors):
             refine_errors(values, batch.errors, self.options)
         return batch
+
+    def read_fields(self, records: ConsumerRecords) -> Columns:
+        """A topic's records as columns, before any feature is made."""
+        if self.options.schema_registry:
+            assert self._framed, "the options name a schema registry"
+            columns = self._framed.parse(records.values, records.headers)
+        else:
+            columns = self.format.parse(records.values)
+        return self._add_metadata(columns, records)
 
     def from_columns(
         self, columns: Columns, explain: bool = False, source: ConsumerRecords | None = None
@@ -131,14 +134,14 @@ class RecordDecoder:
             other = np.array([name not in self._classes for name in names] + [False])
             for offset, used in enumerate(codes):
                 columns.reject(other[used], reasons.OTHER_CLASS, label + offset)
-        weights = _read_weights(columns, label + 2) if weighted else np.ones(records, np.int64)
+        weights = read_weights(columns, label + 2) if weighted else np.ones(records, np.int64)
         if np.count_nonzero(columns.errors):
             weights[columns.errors != 0] = 0
             codes[:, columns.errors != 0] = -1
         return Examples(features, names, codes[0], codes[1], weights)
 
 
-def _read_weights(columns: Columns, column: int) -> Ints:
+def read_weights(columns: Columns, column: int) -> Ints:
     given = read_numbers(columns, range(column, column + 1), reasons.BAD_WEIGHT)[:, 0]
     given[np.isnan(given)] = 1
     bad = (np.abs(given) > limits.WEIGHT) | (given != np.floor(given))

@@ -9,7 +9,7 @@ from stream_nb import limits
 from stream_nb.byte_strings import ByteStrings, copy, equal, same_bytes
 from stream_nb.formats import json_syntax as syntax
 from stream_nb.formats import reasons
-from stream_nb.formats.columns import ABSENT, NESTED, STRING, Columns, put
+from stream_nb.formats.columns import ABSENT, NESTED, NULL_AT, STRING, Columns, put
 from stream_nb.formats.json_syntax import INVALID, peek, skip_space
 from stream_nb.jit import Bytes, Int32s, Ints, inlined, kernel
 
@@ -109,10 +109,11 @@ def _scan_object(
             at, wants_key = skip_space(data, at + 1, end), False
             continue
         while depth:  # a value has ended, and perhaps the containers around it
-            if depth == 1 and column >= 0 and value_type >= 0:
+            if depth == 1 and column >= 0 and value_type == ABSENT:
+                put(out.spans[column], row, ABSENT, NULL_AT, NULL_AT)
+            elif depth == 1 and column >= 0 and value_type > 0:
                 if value_type != STRING:
-                    stop = start if value_type == ABSENT else _without_point(data, start, at)
-                    written = copy(data, start, stop, out.data, to)
+                    written = copy(data, start, _without_point(data, start, at), out.data, to)
                 put(out.spans[column], row, value_type, to, written)
                 to = written
             at = skip_space(data, at, end)

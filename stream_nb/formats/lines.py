@@ -39,15 +39,15 @@ class LineFormat(Format):
 
     @cached_property
     def _places(self) -> Ints:
-        held = (name for name in self.order if not _is_metadata(name))
+        held = (name for name in self.order if not is_metadata(name))
         return np.array([self.names.index(name) for name in held], np.int64)
 
     @property
     def _ends_in_label(self) -> bool:
-        return self.labeled and not _is_metadata(self.order[-1])
+        return self.labeled and not is_metadata(self.order[-1])
 
 
-def _is_metadata(name: str) -> bool:
+def is_metadata(name: str) -> bool:
     return name in (KEY, TIMESTAMP) or name.startswith((HEADER, f"{KEY}."))
 
 

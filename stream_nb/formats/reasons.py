@@ -63,6 +63,10 @@ EXPANDS = _code("too_large", "the record expands too far when it is decoded")
 OUT_OF_RANGE = _code("out_of_range", "the record has a date, time or decimal that is out of range")
 NOT_PROTOBUF = _code("not_protobuf", "the record is cut off or is not valid Protobuf")
 NO_SUCH_MESSAGE = _code("no_such_message", "its message indexes name no message of its schema")
+NO_ID = _code("no_id", "the record has no id in {}")
+NO_INPUT = _code("no_input", "no input with the label's id came within --label-wait")
+LATE_LABEL = _code("late_label", "the label came more than --label-wait after its input")
+PAIR_TOO_LARGE = _code("too_large", "the input with its label is too large for the labeled topic")
 
 
 @inlined

@@ -5,6 +5,7 @@ first maps 0, -1, 1, -2 to 0, 1, 2, 3. A reader returns the next position too, w
 if the bytes are cut off or malformed.
 """
 
+from stream_nb.byte_strings import ByteStrings, copy
 from stream_nb.jit import Bytes, inlined, unsigned
 
 _INVALID = -(2**62)
@@ -50,3 +51,10 @@ def write_zigzag(value: int, out: Bytes, to: int) -> int:
         out[to], value, to = value & 127 | 128, value >> 7, to + 1
     out[to] = value
     return to + 1
+
+
+@inlined
+def write_sized(strings: ByteStrings, row: int, out: Bytes, to: int) -> int:
+    """One of the strings after its zigzag length, as `read_sized` reads it."""
+    start, end = strings.starts[row], strings.ends[row]
+    return copy(strings.data, start, end, out, write_zigzag(max(end - start, -1), out, to))

@@ -14,6 +14,7 @@ from kafka.net.compat import KafkaNetClient
 
 from stream_nb.errors import (
     BrokerError,
+    FencedError,
     InstanceTakenError,
     LoginError,
     OutageError,
@@ -97,6 +98,8 @@ def translated(doing: str) -> Iterator[None]:
         ) from error
     except _PERMANENT as error:
         raise BrokerError(f"Kafka refused to {doing}: {_one_line(error)}") from error
+    except (errors.ProducerFencedError, errors.InvalidProducerEpochError) as error:
+        raise FencedError(f"could not {doing}: {_one_line(error)}") from error
     except (errors.KafkaError, OSError) as error:
         raise OutageError(f"could not {doing}: {_one_line(error)}") from error
 

@@ -13,7 +13,7 @@ from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import BrokerError
 from stream_nb.formats import reasons
 from stream_nb.formats.batch import ConsumerRecords
-from stream_nb.jit import Bytes, Int32s, Ints
+from stream_nb.jit import Bytes, Int32s, Ints, as_array
 from stream_nb.kafka import wire
 from stream_nb.kafka.topics import Topic
 from stream_nb.kafka.wire import ProducerRecords
@@ -29,6 +29,7 @@ class PackedBatch:
         self.topic, self.partition = topic, partition
         self._data, self._count = data, count
         self.producer_id = self.producer_epoch = self.base_sequence = -1
+        self.timestamps: tuple[int, int] | None = None  # the base and the latest; by default, now
 
     def set_producer_state(
         self, producer_id: int, epoch: int, sequence: int, transactional: bool
@@ -36,7 +37,8 @@ class PackedBatch:
         self.producer_id, self.producer_epoch, self.base_sequence = producer_id, epoch, sequence
         now, view = int(time.time() * 1000), self._data.data
         opening = 0, len(view) - 12, -1, 2, 0, wire.TRANSACTIONAL * transactional, self._count - 1
-        _HEADER.pack_into(view, 0, *opening, now, now, producer_id, epoch, sequence, self._count)
+        times = self.timestamps or (now, now)
+        _HEADER.pack_into(view, 0, *opening, *times, producer_id, epoch, sequence, self._count)
         struct.pack_into(">I", view, wire.CRC_AT, crc32c(view[wire.CHECKED_FROM :]))
 
     def buffer(self) -> bytes:
@@ -61,15 +63,18 @@ def pack(topic: Topic, partition: int, records: ProducerRecords) -> list[PackedB
     sizes, first = records.sizes(), 0
     wanted = min(sizes.sum(), sizes.max(initial=_USUAL_BYTES))
     room = min(topic.batch_bytes, wire.HEADER + int(wanted))
+    base = int(records.timestamps.min()) if len(records.timestamps) else 0
     while first < records.values.size:
         out = np.empty(room, np.uint8)
-        after, size = wire.pack_records(records, first, out)
+        after, size = wire.pack_records(records, first, base, out)
         if after == first:  # such as a rejection's reason alone
             raise BrokerError(
                 f"topic {topic.name} takes {topic.batch_bytes:,} bytes at a time, too few for "
                 "one record: raise its max.message.bytes"
             )
         batches.append(PackedBatch(topic, partition % topic.partitions, out[:size], after - first))
+        if len(records.timestamps):
+            batches[-1].timestamps = base, int(records.timestamps[first:after].max())
         first = after
     return batches
 
@@ -123,6 +128,21 @@ def prediction_keys(topic: Topic, source: str, records: ConsumerRecords) -> Byte
 def _location_keys(source: str, records: ConsumerRecords) -> list[bytes]:
     name, locations = source.encode(), zip(*records.locations.tolist(), strict=True)
     return [b"%s:%d:%d" % (name, partition, offset) for partition, offset in locations]
+
+
+def with_header(headers: ByteStrings, name: str, values: ByteStrings) -> ByteStrings:
+    """Each record's headers and one more, which wins over any earlier one of its name."""
+    sizes = headers.ends - headers.starts + np.maximum(values.ends - values.starts, 0)
+    room = int(sizes.sum()) + headers.size * (len(name) + 8)
+    out = ByteStrings(np.empty(room, np.uint8), *np.empty((2, headers.size), np.int64))
+    wire.append_header(headers, as_array(name.encode()), values, out)
+    return out
+
+
+def own_timestamps(records: ConsumerRecords) -> Ints:
+    """To give to copies of the records. One that has none (-1) gets the present time."""
+    stamps = records.timestamps
+    return np.where((stamps >= 0) & (stamps < 2**61), stamps, int(time.time() * 1000))
 
 
 def encode_headers(headers: Sequence[tuple[str, str]]) -> bytes:

@@ -58,11 +58,11 @@ class _WholeBatches(Fetcher.PartitionRecords):  # type: ignore[misc]
 
 
 class _Consumer:
-    def __init__(self, cluster: Cluster, topic: str, **options: object) -> None:
+    def __init__(self, cluster: Cluster, topic: str, isolation: str, **options: object) -> None:
         self._topic = topic
         self._consumer = cluster.connect(
             KafkaConsumer,
-            isolation_level="read_committed",
+            isolation_level=isolation,
             enable_auto_commit=False,
             auto_offset_reset="none",
             fetch_max_bytes=8 << 20,
@@ -122,8 +122,9 @@ class Reader(_Consumer):
         topic: str,
         starts: Mapping[int, Position],
         ends: dict[int, int] | None = None,
+        isolation: str = "read_committed",
     ) -> None:
-        super().__init__(cluster, topic)
+        super().__init__(cluster, topic, isolation)
         self._ends = ends
         self._open = {p for p, start in starts.items() if ends is None or start.offset < ends[p]}
         self._consumer.assign([self._partition(partition) for partition in self._open])
@@ -167,7 +168,8 @@ class GroupReader(_Consumer):
 
     def __init__(self, cluster: Cluster, topic: str, group: str, instance: str) -> None:
         timing = {"session_timeout_ms": SESSION_MS, "heartbeat_interval_ms": 500}
-        super().__init__(cluster, topic, group_id=group, group_instance_id=instance, **timing)
+        names = {"group_id": group, "group_instance_id": instance}
+        super().__init__(cluster, topic, "read_committed", **names, **timing)
         self.membership: Membership = None  # under which `positions` were last set
         self.positions: dict[int, int] = {}
         self._coordinator, self._fenced = self._consumer._coordinator, False

@@ -160,10 +160,16 @@ class Topics:
                 time.sleep(0.01)
 
     def group_offsets(self, topic: Topic, group: str) -> dict[int, int]:
+        commits = self.group_commits(group).items()
+        return {p: at.offset for (name, p), (at, _) in commits if name == topic.name}
+
+    def group_commits(self, group: str) -> dict[tuple[str, int], tuple[Position, str]]:
+        """Each committed position and its metadata, by topic and partition."""
         with translated(f"read the offsets of group {group}"):
             answer = _with_retries(lambda: self._admin.list_group_offsets(group))[group]
         return {
-            at.partition: entry.offset for at, entry in answer.items() if at.topic == topic.name
+            (at.topic, at.partition): (Position(each.offset, each.leader_epoch), each.metadata)
+            for at, each in answer.items()
         }
 
     def members(self, topic: Topic, group: str) -> list[Member]:

@@ -17,7 +17,13 @@ import numpy as np
 
 from stream_nb.byte_strings import ByteStrings, copy
 from stream_nb.formats.batch import HEADERS, KEY, OFFSET, PARTITION, TIMESTAMP, VALUE
-from stream_nb.formats.varints import read_sized, read_zigzag, write_zigzag, zigzag_size
+from stream_nb.formats.varints import (
+    read_sized,
+    read_zigzag,
+    write_sized,
+    write_zigzag,
+    zigzag_size,
+)
 from stream_nb.jit import Bytes, Flags, Ints, inlined, kernel
 
 HEADER = 61
@@ -37,6 +43,7 @@ class ProducerRecords(NamedTuple):
     keys: ByteStrings
     values: ByteStrings
     headers: ByteStrings  # as they are on the wire
+    timestamps: Ints = np.empty(0, np.int64)  # with none, all get the time at which they are sent
 
     @classmethod
     def of_values(cls, values: ByteStrings) -> Self:
@@ -44,13 +51,20 @@ class ProducerRecords(NamedTuple):
         zero = np.zeros(1, np.uint8)  # as a header count
         return cls(ByteStrings(zero, zeros, zeros - 1), values, ByteStrings(zero, zeros, zeros + 1))
 
+    @classmethod
+    def of_tombstones(cls, keys: ByteStrings, timestamps: Ints) -> Self:
+        nulls, _, no_headers, _ = cls.of_values(keys)
+        return cls(keys, nulls, no_headers, timestamps)
+
     def take(self, rows: Ints | Flags | slice) -> ProducerRecords:
-        return ProducerRecords(*(part.take(rows) for part in self))
+        keys, values, headers, timestamps = self
+        timestamps = timestamps[rows] if len(timestamps) else timestamps
+        return ProducerRecords(keys.take(rows), values.take(rows), headers.take(rows), timestamps)
 
     def sizes(self) -> Ints:
         """The most that each record can take up in a batch."""
-        key, value, headers = (np.maximum(part.ends - part.starts, 0) for part in self)
-        return np.asarray(key + value + headers + _FRAMING)
+        key, value, headers = (np.maximum(part.ends - part.starts, 0) for part in self[:3])
+        return np.asarray(key + value + headers + _FRAMING + 8 * bool(len(self.timestamps)))
 
     def too_large(self, batch_bytes: int) -> Flags:
         return self.sizes() > batch_bytes - HEADER
@@ -125,19 +139,35 @@ def list_records(data: Bytes, batches: Ints, records: Ints) -> tuple[int, int]:
 
 
 @kernel
-def pack_records(records: ProducerRecords, first: int, out: Bytes) -> tuple[int, int]:
-    """Write records from `first` on after room for a header; return the next and the size."""
-    (keys, values, headers), to = records, HEADER
+def pack_records(records: ProducerRecords, first: int, base: int, out: Bytes) -> tuple[int, int]:
+    """Write records from `first` on after room for a header; return the next and the size.
+
+    No timestamp is before `base`, the batch's own.
+    """
+    (keys, values, headers, timestamps), to = records, HEADER
     for row in range(first, len(values.starts)):
         key, value = keys.ends[row] - keys.starts[row], values.ends[row] - values.starts[row]
-        size = 2 + zigzag_size(row - first) + headers.ends[row] - headers.starts[row]
+        delay = timestamps[row] - base if len(timestamps) else 0
+        size = 1 + (zigzag_size(delay) if delay < 1 << 28 else 4 + zigzag_size(delay >> 28))
+        size += zigzag_size(row - first) + headers.ends[row] - headers.starts[row]
         size += zigzag_size(key) + max(key, 0) + zigzag_size(value) + max(value, 0)
         if to + zigzag_size(size) + size > len(out):
             return row, to
         to = write_zigzag(size, out, to)
-        out[to] = out[to + 1] = 0  # attributes, and the batch's own timestamp
-        to = write_zigzag(key, out, write_zigzag(row - first, out, to + 2))
-        to = write_zigzag(value, out, copy(keys.data, keys.starts[row], keys.ends[row], out, to))
-        to = copy(values.data, values.starts[row], values.ends[row], out, to)
+        out[to] = 0  # attributes
+        to = write_zigzag(row - first, out, write_zigzag(delay, out, to + 1))
+        to = write_sized(values, row, out, write_sized(keys, row, out, to))
         to = copy(headers.data, headers.starts[row], headers.ends[row], out, to)
     return len(values.starts), to
+
+
+@kernel
+def append_header(headers: ByteStrings, name: Bytes, values: ByteStrings, out: ByteStrings) -> None:
+    """Copy each record's headers, with one more at their end."""
+    to = 0
+    for row in range(len(headers.starts)):
+        count, at = read_zigzag(headers.data, headers.starts[row], headers.ends[row])
+        out.starts[row], to = to, write_zigzag(max(count, 0) + 1, out.data, to)
+        to = copy(headers.data, at, headers.ends[row], out.data, to)
+        to = copy(name, 0, len(name), out.data, write_zigzag(len(name), out.data, to))
+        out.ends[row] = to = write_sized(values, row, out.data, to)
