@@ -77,7 +77,10 @@ class Predictor:
         self, model: Model, records: ConsumerRecords | ByteStrings
     ) -> Iterator[tuple[slice, Predictions]]:
         """Decode and score the records, in slices small enough for the number of classes."""
-        most = _EXPLAINED_AT_ONCE if self.options.explain else records.size
+        most = records.size
+        if self.options.explain:
+            # Where hashes collide, a shared glossary would show one record another's words.
+            most = 1 if model.schema.hash_bits else _EXPLAINED_AT_ONCE
         for rows in model.batches(records.size, most):
             yield rows, self.predict(model, self.decoder(records.take(rows), self.options.explain))
 

@@ -91,3 +91,13 @@ def test_msgpack_predictions_hold_what_json_ones_do(model):
     given = ByteStrings.of([msgpack.packb(record) for record in records])
     _, packed = answers(model, given, format="msgpack", top=2, explain=True)
     assert list(map(msgpack.unpackb, packed.tolist())) == list(map(json.loads, plain.tolist()))
+
+
+def test_with_hashed_features_an_explanation_names_only_its_own_records_words():
+    records = [{"word": [f"w{n}"], "label": "ab"[n % 2]} for n in range(600)]
+    model = trained(records, Schema.of(8, tokens="word"), weighting="off")
+    predictor = Predictor(model.schema, PredictionOptions(explain=True))
+    whys = [why for _, some in predictor(model, values(records)) for why in some.explanations]
+    named = [{part["feature"] for part in why["contributions"]} - {None} for why in whys]
+    assert sum(map(bool, named)) > 300
+    assert all(names <= set(record["word"]) for names, record in zip(named, records, strict=True))
