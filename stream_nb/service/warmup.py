@@ -7,12 +7,15 @@ import importlib.util
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 
 from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import MissingExtraError, RegistryOutageError
 from stream_nb.formats.avro_predictions import AvroPredictor
+from stream_nb.formats.batch import ConsumerRecords
+from stream_nb.formats.decoder import RecordDecoder
 from stream_nb.formats.json_scanner import split_array
 from stream_nb.formats.predictions import Predictor
 from stream_nb.formats.registry import RegistryDecoder, frame_of, without_schema_header
@@ -36,18 +39,14 @@ def warm_up(kinds: set[str], options: ReadOptions) -> None:
         | {"_weight": 1, "image": _PIXEL if n < 2 or kinds == {"image"} else None}
         for n in range(64)
     ]
-    values = split_array(msgspec.json.encode(rows))
-    assert isinstance(values, ByteStrings)
-    (batch,) = outgoing.pack(Topic("", "", 1), 0, ProducerRecords.of_values(values))
-    batch.set_producer_state(0, 0, 0, False)
-    (records,) = incoming.unpack([incoming.find_batches(0, batch.buffer(), 0, ())])
-    state = ModelState(schema)
+    records, state = _as_if_fetched(rows), ModelState(schema)
     state.learn(state.decoder()(records))
     state.restore(state.snapshot())
     state.model.digest()
-    without_schema_header(ByteStrings.of([outgoing.encode_headers([("a", "b" * 20)])]))
+    without_schema_header(records.headers)
+    _warm_up_paths()
     settings = schema, PredictionOptions(), replace(options, schema_registry=None)
-    explaining = Predictor(schema, PredictionOptions(explain=True), settings[2])
+    explaining = Predictor(schema, PredictionOptions(explain=True))
     predictors = [Predictor(*settings), explaining]
     if options.schema_registry:
         _warm_up_registry()
@@ -55,6 +54,23 @@ def warm_up(kinds: set[str], options: ReadOptions) -> None:
     for predictor in predictors:
         for _, predictions in predictor(state.model, records):
             predictor.encode(predictions)
+
+
+def _as_if_fetched(rows: list[dict[str, Any]]) -> ConsumerRecords:
+    values = split_array(msgspec.json.encode(rows))
+    assert isinstance(values, ByteStrings)
+    records = ProducerRecords.of_values(values)
+    records = records._replace(headers=outgoing.with_header(records.headers, "a", values))
+    (batch,) = outgoing.pack(Topic("", "", 1), 0, records)
+    batch.set_producer_state(0, 0, 0, False)
+    return next(incoming.unpack([incoming.find_batches(0, batch.buffer(), 0, ())]))
+
+
+def _warm_up_paths() -> None:
+    schema = Schema.of(text=["list.*", "day", "_header.a", "_timestamp"])
+    types = {"fields": [{"field": "day", "name": "io.debezium.time.Date"}]}
+    record = {"schema": types, "payload": {"list": ["a"], "day": 0}}
+    RecordDecoder(schema, ReadOptions(envelope="connect"))(_as_if_fetched([record]))
 
 
 class _Schemas:
