@@ -17,6 +17,7 @@ SUITES = {
     "hash-bits": "size.hash_bits", "start": "commands.start", "sources": "commands.sources",
     "http-kinds": "live.http_kinds", "weighting": "throughput.weighting",
     "accuracy": "accuracy.main", "lengths": "lengths.main",
+    "formats": "formats.beside_json", "skipping": "formats.skipping",
 }  # fmt: skip
 
 

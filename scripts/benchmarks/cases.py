@@ -98,8 +98,8 @@ def transports(bench):
     base = words(bench, 1_000_000)
     for format in "msgpack", "text":
         yield replace(base, name=f"format {format}", format=format)
-    for format in "json", *CODECS:
-        yield replace(base, name=f"schemas: {format}", format=format, records=3_000_000)
+    for format in CODECS:
+        yield replace(base, name=f"schemas: {format}", format=format)
     as_avro = "--predictions-format", "avro"
     yield replace(base, name="schemas: avro predictions", format="avro", options=as_avro)
     for codec in "gzip", "snappy", "lz4", "zstd":
