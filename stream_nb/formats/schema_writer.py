@@ -78,7 +78,7 @@ class SchemaWriter:
 def _nested(record: dict[str, Any]) -> dict[str, Any]:
     """
     >>> _nested({"ticket.subject": "a", "ticket.body": "b", "c": None})
-    {'ticket': {'subject': 'a', 'body': 'b'}, 'c': None}
+    {'c': None, 'ticket': {'subject': 'a', 'body': 'b'}}
     """
     for key in [key for key in record if "." in key]:
         *steps, last = key.split(".")

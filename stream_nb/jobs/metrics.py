@@ -60,7 +60,8 @@ class MetricsAccumulator:
     def add(self, examples: Examples, scores: Scores) -> None:
         guesses, answers = np.maximum(scores.best, -1) + 1, [None, *scores.classes]
         answered = guesses > 0
-        stated = scores.probabilities.max(axis=1, initial=0.0)
+        # Multiples of a power of two add up exactly, however the records are cut into batches.
+        stated = np.round(scores.probabilities.max(axis=1, initial=0.0) * 2**30) / 2**30
         bins = np.minimum(stated * BINS, BINS - 1).astype(np.int64)
         places = {name: at for at, name in enumerate(answers)}
         wanted = np.array([places.get(name, -1) for name in examples.names])

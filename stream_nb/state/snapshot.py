@@ -16,6 +16,7 @@ from stream_nb.errors import SnapshotError
 from stream_nb.features.batch import Bags, Features
 from stream_nb.features.featuriser import Featuriser
 from stream_nb.features.hashing import HASH_BITS
+from stream_nb.features.unicode import VERSIONS as UNICODE_VERSIONS
 from stream_nb.model import moments
 from stream_nb.model.coefficients import Weights
 from stream_nb.model.sample import SampledInputs
@@ -128,7 +129,10 @@ def decode(data: bytes) -> Snapshot:
     try:
         stored = msgspec.msgpack.decode(data, type=_Stored)
         header = msgspec.convert(stored.header, _Header, str_keys=True)
-        if not 1 <= header.featuriser <= FEATURISER_VERSION:
+        if (
+            not 1 <= header.featuriser <= FEATURISER_VERSION
+            or header.unicode not in UNICODE_VERSIONS
+        ):
             raise SnapshotError("has features from a newer stream-nb: upgrade to open it")
         contents = _contents(header, stored)
         _check_offsets(header.origin)

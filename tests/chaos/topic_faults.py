@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from confluent_kafka import KafkaException
 from kafka import KafkaAdminClient, TopicPartition, errors
-from kafka.admin import ElectionType
+from kafka.protocol.admin.topics import ElectionType
 
 from tests.chaos.load import PARTITIONS
 from tests.faults.rig import limit_writes

@@ -32,7 +32,8 @@ def test_figures_equal_those_computed_from_each_prediction():
     assert metrics.accuracy == (truth == guesses).mean()
     assert metrics.ece == pytest.approx(np.abs(gaps).sum() / 300)
     ours = [[c.precision, c.recall, c.f1, c.records] for c in metrics.classes.values()]
-    assert np.allclose(np.transpose(ours), precision_recall_fscore_support(truth, guesses))
+    theirs = precision_recall_fscore_support(truth, guesses, average=None)
+    assert np.allclose(np.transpose(ours), theirs)
     matrix = [[metrics.confusion[a].get(b, 0) for b in "abc"] for a in "abc"]
     assert matrix == confusion_matrix(truth, guesses).tolist()
 

@@ -146,7 +146,7 @@ def from_kafka(*records):
         for part in (
             key or b"",
             value if type(value) is bytes else json.dumps(value).encode(),
-            encode_headers(headers),
+            headers if type(headers) is bytes else encode_headers(headers),
         )
     ]
     strings, table = ByteStrings.of(parts), np.zeros((batch.TABLE_ROWS, len(records)), np.int64)

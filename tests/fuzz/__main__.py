@@ -36,7 +36,7 @@ def require_bounds_checks():
 
 def main():
     parser = argparse.ArgumentParser("scripts/fuzz", description=__doc__)
-    parser.add_argument("reader", choices=["avro", "batches", "protobuf", "snapshots"])
+    parser.add_argument("reader", choices=["avro", "batches", "paths", "protobuf", "snapshots"])
     parser.add_argument("--seed", type=int, default=0, help="of the first case; the next adds one")
     parser.add_argument("--cases", type=int, help="stop after this many")
     parser.add_argument("--seconds", type=float, default=600, help="stop after this long")

@@ -2,6 +2,11 @@ import json
 import subprocess
 import sys
 
+import pytest
+
+# The first to run compiles the kernels again, with bounds checks, and the others reuse them.
+pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("fuzz")]
+
 
 def fuzz(pytestconfig, reader, cases):
     line = [sys.executable, "-m", "tests.fuzz", reader, "--cases", str(cases)]
@@ -31,3 +36,8 @@ def test_a_damaged_avro_record_or_frame_is_read_within_bounds_or_rejected(pytest
     counts = fuzz(pytestconfig, "avro", 400)
     assert min(counts["read"], counts["not_avro"]) > 200
     assert min(counts["bad_frame"], counts["unknown_schema"], counts["out_of_range"]) > 5
+
+
+def test_a_damaged_envelope_key_or_header_is_read_within_bounds_or_rejected(pytestconfig):
+    counts = fuzz(pytestconfig, "paths", 200)
+    assert min(counts["records read"], counts["records rejected"]) > 100

@@ -177,6 +177,11 @@ def test_a_newer_file_asks_for_an_upgrade(version, path, small):
     assert_refused_and_kept(path, newer, "newer stream-nb: upgrade", small)
 
 
+def test_a_newer_version_of_unicode_asks_for_an_upgrade(path, small):
+    newer = sealed(encoded(small).replace(b"17.0.0", b"99.0.0"))
+    assert_refused_and_kept(path, newer, "has features from a newer stream-nb", small)
+
+
 def test_a_missing_file_says_how_to_make_one(path):
     with pytest.raises(SnapshotError, match="there is no snapshot at"):
         load(path)

@@ -104,7 +104,7 @@ def test_a_topic_that_was_made_again_is_refused_even_with_more_records(site):
     assert "deleted" in refused(site, *RUN)
     site.produce("labeled", words(9, 3), partition=0)
     assert "now has id" in refused(site, *RUN)
-    assert "another topic" in refused(site, "replay")
+    assert "was learned from topic" in refused(site, "replay")
     site("replay", "--force")
     assert digest(site) == digest_of(words(9, 3))
 

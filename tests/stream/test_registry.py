@@ -113,11 +113,12 @@ def test_a_mix_of_versions_formats_and_frames_counts_as_its_values_do(site, regi
     site.produce("labeled", [registry.prefix(1) + b"\2a\2\2b"])
     site(*LEARN)  # the snapshot has the URL
     assert learned(site) == 141
-    assert "--schema-registry" in refused(site, *LEARN, "--schema-registry", "none", status=2)
     moved = registry.url.replace("127.0.0.1", "localhost")
     site(*LEARN, "--schema-registry", moved)
     assert moved.encode() in snapshot(site).read_bytes()
     site("replay", "--check")
+    assert "is counted again" in site(*LEARN, "--schema-registry", "none").stderr
+    assert digest(site) == digest_of(records[6::7])
 
 
 def _has_docker():

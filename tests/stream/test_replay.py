@@ -107,7 +107,7 @@ def test_shards_merge_into_the_whole_unless_they_overlap_or_differ(site):
     replayed(site, "--partitions", "2,3", "--model", "tokens", "--tokens", "text")
     site("merge", "a", "b")
     assert "overlap" in refused(site, "merge", snapshot(site), "a")
-    assert "fields differ" in refused(site, "merge", "a", "tokens")
+    assert "different fields" in refused(site, "merge", "a", "tokens")
     assert "was kept" in refused(site, "merge", "a")
     assert "was kept" in refused(site, "replay", "--partitions", "0", "--model", snapshot(site))
     site.produce("labeled", words(3, 120))
