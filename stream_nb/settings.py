@@ -16,7 +16,7 @@ EVENT_MODELS = ("multinomial", "bernoulli", "binary", "complement", "mixed")
 FORMATS = ("json", "msgpack", "text")
 PREDICTION_FORMATS = ("json", "msgpack", "avro")
 REGISTRY_VARIABLE = "STREAM_NB_SCHEMA_REGISTRY"
-ENVELOPES = ("none", "connect")
+ENVELOPES = ("none", "connect", "debezium")
 WEIGHT, WAS = "_weight", "_was"
 # A Kafka record's own parts: the header that gives a label, and names for use as fields.
 LABEL, KEY, HEADER, TIMESTAMP = "_label", "_key", "_header.", "_timestamp"
@@ -109,6 +109,7 @@ class ReadOptions:
     max_classes: int = 1000
     envelope: str = "none"
     schema_registry: str | None = None  # its URL, with no login
+    keyed: bool = False  # only the latest record of each key counts
 
     def __post_init__(self) -> None:
         if self.schema_registry and split_registry_url(self.schema_registry)[1]:
@@ -117,6 +118,8 @@ class ReadOptions:
         _check_choice("envelope", self.envelope, ENVELOPES)
         if self.envelope != "none" and self.format == "text":
             raise UsageError("a bare line has no envelope: leave out --envelope or --format text")
+        if self.envelope == "debezium" and not self.keyed:
+            raise UsageError("Debezium's events replace earlier ones: leave out --no-keyed")
         _check_text(self.label, *self.classes or ())
         if not 1 <= self.max_classes <= limits.CLASSES:
             raise UsageError(
@@ -130,7 +133,8 @@ class ReadOptions:
     def __str__(self) -> str:
         envelope = f" --envelope {self.envelope}" * (self.envelope != "none")
         registry = " --schema-registry URL" * bool(self.schema_registry)  # which may move
-        return f"--label {self.label} --format {self.format}{envelope}{registry}"
+        keyed = " --keyed" * self.keyed
+        return f"--label {self.label} --format {self.format}{envelope}{registry}{keyed}"
 
 
 @dataclass(frozen=True)
@@ -145,6 +149,7 @@ class Overrides:
     max_classes: int | None = None
     envelope: str | None = None
     schema_registry: str | None = None  # "none" turns the snapshot's off
+    keyed: bool | None = None
 
     def schema(self, stored: Schema | None = None) -> Schema:
         stored = stored or Schema()
@@ -154,6 +159,7 @@ class Overrides:
     def read_options(self, stored: ReadOptions | None = None) -> ReadOptions:
         stored = stored or ReadOptions()
         registry = self.schema_registry or stored.schema_registry
+        keyed = stored.keyed or self.envelope == "debezium"
         return ReadOptions(
             self.label or stored.label,
             self.format or stored.format,
@@ -161,6 +167,7 @@ class Overrides:
             stored.max_classes if self.max_classes is None else self.max_classes,
             self.envelope or stored.envelope,
             None if registry == "none" else registry,
+            keyed if self.keyed is None else self.keyed,
         )
 
     def apply(self, stored: tuple[Schema, ReadOptions] | None) -> tuple[Schema, ReadOptions]:
@@ -197,9 +204,15 @@ class TopicNames:
         for each in (name, *chosen):
             if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", each):
                 raise UsageError(f"{each!r} cannot name a topic: use letters, digits and . _ -")
-        if len(set(chosen)) < len(chosen):
-            raise UsageError(f"topic {max(chosen, key=chosen.count)} is given two roles")
+        distinct = chosen[chosen[0] == chosen[1] :]  # a keyed model may read one topic for both
+        if len(set(distinct)) < len(distinct):
+            raise UsageError(f"topic {max(distinct, key=distinct.count)} is given two roles")
         return cls(name, *chosen, group or name)  # type: ignore[call-arg]
+
+    @property
+    def one_input(self) -> bool:
+        """Whether one topic has both the records that teach and those to be answered."""
+        return self.labeled == self.unlabeled
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,11 @@ def _refuse_repeats(command: click.Command, arguments: list[str]) -> None:
     """Click would keep an option's last value, so parse once as if every option could repeat."""
     options = [each for each in command.params if isinstance(each, click.Option)]
     repeatable: list[click.Parameter] = [
-        click.Option([*each.opts, str(each.name)], is_flag=each.is_flag, multiple=not each.is_flag)
+        click.Option(
+            [*each.opts, *each.secondary_opts, str(each.name)],
+            is_flag=each.is_flag,
+            multiple=not each.is_flag,
+        )
         for each in options
     ]
     lenient = click.Command(command.name, params=repeatable, add_help_option=False)

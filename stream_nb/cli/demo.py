@@ -22,6 +22,7 @@ from stream_nb.jobs.replay import Replay
 from stream_nb.jobs.send import Sender
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.topics import LABELED, Topics
+from stream_nb.kafka.wire import ProducerRecords
 from stream_nb.localkafka import LocalKafka
 from stream_nb.service.loop import ServiceSettings
 from stream_nb.service.service import Service
@@ -132,7 +133,7 @@ def _send(settings: ServiceSettings, name: str, chunks: Iterable[ByteStrings]) -
     roomy = {"max.message.bytes": str(2 * limits.RECORD_BYTES)}
     with Topics(settings.cluster) as topics:
         topic = topics.ensure(name, roomy | (LABELED if name == settings.names.labeled else {}))
-    Sender(settings.cluster, topic).stream(chunks)
+    Sender(settings.cluster, topic).stream(map(ProducerRecords.of_values, chunks))
 
 
 def _say(step: str) -> None:

@@ -21,6 +21,10 @@ if TYPE_CHECKING:
     from stream_nb.service.loop import ServiceSettings
 
 _DEMO_WORDS = str(Path(__file__).with_name("demo-words.tsv"))
+_COMPACTED_SINCE = (
+    "Since it was written, compaction may have removed records that later ones replace: "
+    "check a snapshot that has caught up"
+)
 
 
 @click.command()
@@ -111,13 +115,14 @@ def peek(topic: str, as_json: bool, **shared: Any) -> None:
 @click.command()
 @click.argument("sources", nargs=-1, required=True, type=options.SOURCE)
 @click.option("--unlabeled", is_flag=True, help="Send records to be classified.")
+@click.option("--key", metavar="FIELD", help="Give each record this field's value as its key.")
 @options.model
 @options.cluster
 @options.fields
 @options.learning
 @options.source
 @options.keep
-def send(sources: tuple[str, ...], unlabeled: bool, **shared: Any) -> None:
+def send(sources: tuple[str, ...], unlabeled: bool, key: str | None, **shared: Any) -> None:
     """Send files or a query to a topic.
 
     Files go whole or not at all, so a retry counts nothing twice. Stdin (-) goes as it comes.
@@ -125,6 +130,7 @@ def send(sources: tuple[str, ...], unlabeled: bool, **shared: Any) -> None:
     \b
     Examples:
       stream-nb send words.csv
+      stream-nb send tickets.csv --key id
       stream-nb send lists/*.txt --columns text,count --label-from file
       echo 红烧排骨 | stream-nb send --unlabeled -
     """
@@ -134,7 +140,7 @@ def send(sources: tuple[str, ...], unlabeled: bool, **shared: Any) -> None:
     inputs = parsed.inputs(sources, labeled=not unlabeled)
     if parsed["format"] == "text":
         warn_unused("with --format text, whose lines hold only the fields and the label", "keep")
-    sent, topic = send(parsed.cluster, parsed.names, parsed.store, inputs)
+    sent, topic = send(parsed.cluster, parsed.names, parsed.store, inputs, key)
     log.info("sent %s records to %s", f"{sent:,}", topic)
 
 
@@ -299,7 +305,8 @@ def replay(check: bool, workers: int | None, scheduler: str | None, **shared: An
         if check:
             click.echo(digest := job.check(stored := store.load()))
             if digest != (expected := stored.statistics.digest()):
-                raise SnapshotError(f"the digests differ: {store} has {expected}")
+                cause = f". {_COMPACTED_SINCE}" * stored.options.keyed
+                raise SnapshotError(f"the digests differ: {store} has {expected}{cause}")
             log.info("the topic gives the same digest as %s", store)
         else:
             click.echo((statistics := job.save(store).statistics).digest())

@@ -92,7 +92,12 @@ cluster = _group(
     option(
         "--envelope",
         type=click.Choice(settings.ENVELOPES),
-        help="Read the payload of Kafka Connect's {schema, payload}.  [default: none]",
+        help="Read Kafka Connect's payload, or the row in Debezium's event.  [default: none]",
+    ),
+    option(
+        "--keyed/--no-keyed",
+        default=None,
+        help="Count only the latest record of each key.  [default: if the topic is compacted]",
     ),
 )
 fields = _group(
@@ -197,7 +202,7 @@ class ParsedOptions:
         get = self.options.get
         fields = (settings.Field(name, kind) for kind in settings.KINDS for name in get(kind, ()))
         plain = self.pick("hash_bits", "label", "format", "max_classes", "envelope")
-        plain |= self.pick("schema_registry")
+        plain |= self.pick("schema_registry", "keyed")
         return settings.Overrides(tuple(fields), classes=_split(get("classes")), **plain)
 
     @property

@@ -95,6 +95,8 @@ def show_snapshot(facts: dict[str, Any]) -> None:
     lines = {
         "digest": facts["digest"],
         "records": f"{facts['records']:,}" + " (some from files)" * facts["files"],
+        "keys": facts["keyed"]
+        and "{keys:,} live, after {updates:,} updates and {erasures:,} erasures".format(**facts),
         "fields": ", ".join(f"{name} ({kind})" for name, kind in facts["fields"].items()),
         "label": facts["label"],
         "features": f"{facts['features']:,} in {facts['cells']:,} cells",

@@ -83,9 +83,10 @@ class AvroPredictor(Predictor):
         reading: ReadOptions,
         registry: SchemaSource | None,
         register: Callable[[str], int],
+        skip_labeled: bool = False,
     ) -> None:
         """`register` takes the predictions' schema, and returns its id."""
-        super().__init__(schema, options, reading, registry)
+        super().__init__(schema, options, reading, registry, skip_labeled=skip_labeled)
         fields: dict[str, object] = {}
         for name in (self.decoder.names[column] for column in self._repeated):
             if (spelled := avro_name(name)) in fields | _ANSWER:

@@ -7,6 +7,7 @@ import numpy as np
 from stream_nb.byte_strings import ByteStrings
 from stream_nb.features.batch import Features
 from stream_nb.features.glossary import Glossary
+from stream_nb.formats import reasons
 from stream_nb.formats.columns import Columns
 from stream_nb.jit import Bytes, Flags, Int32s, Ints
 from stream_nb.model.statistics import Examples
@@ -78,9 +79,12 @@ class RecordBatch(NamedTuple):
         return self.source
 
     def rejected(self) -> tuple[ConsumerRecords, Int32s]:
-        """A topic's records that have errors, and those errors."""
-        bad = self.errors != 0
+        """A topic's records that are rejected, and their errors."""
+        bad = reasons.are_rejections(self.errors)
         return self.from_topic().take(bad), self.errors[bad]
+
+    def any_rejected(self) -> bool:
+        return bool(reasons.are_rejections(self.errors).any())
 
     def first_rejected(self) -> int | None:
         return int(self.errors.nonzero()[0][0]) if np.count_nonzero(self.errors) else None

@@ -11,8 +11,9 @@ from stream_nb.formats import reasons
 from stream_nb.jit import Bytes, Flags, Int32s, Ints, inlined, kernel
 
 # The types of a value. A string is held as UTF-8. A literal (number, true, false) or a nested value
-# is held as JSON. Python's floats come to number fields as they are, in eight bytes.
-ABSENT, STRING, LITERAL, NESTED, FLOAT = range(5)
+# is held as JSON. Python's floats come to number fields as they are, in eight bytes. A value
+# is unavailable, and has no bytes, where Debezium says only that it has not changed.
+ABSENT, STRING, LITERAL, NESTED, FLOAT, UNAVAILABLE = range(6)
 NULL_AT = -1  # where an absent value starts and ends, if the record spells it out as null
 
 UNREADABLE = -2  # the length of a record whose Kafka batch could not be read; a null has -1

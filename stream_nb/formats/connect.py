@@ -16,8 +16,9 @@ from stream_nb.formats import json_writer as writer
 from stream_nb.formats.columns import ABSENT, LITERAL, NESTED, STRING, Columns, FieldPath, Part, put
 from stream_nb.formats.json_scanner import scan_objects
 from stream_nb.formats.json_syntax import ZERO
+from stream_nb.formats.numbers import parse_floats
 from stream_nb.formats.paths import PathResolver
-from stream_nb.jit import Bytes, Flags, Int32s, inlined, kernel
+from stream_nb.jit import Bytes, Flags, Int32s, Ints, inlined, kernel
 
 _KEYS = ByteStrings.of([b"schema", b"payload"])
 _SCHEMA, _PAYLOAD = range(2)
@@ -28,14 +29,28 @@ _BASE64_VALUES[writer.BASE64] = np.arange(64)
 
 class _LogicalType(NamedTuple):
     kind: int
-    scale: int  # its values count units of 10 ** -scale: of seconds, for a time
+    scale: int | None  # its values count units of 10 ** -scale: of seconds, for a time
 
     def convert(self, columns: Columns, column: int) -> Columns:
         records = len(columns.errors)
         out = Columns.blank(1, np.zeros(records, np.int32), (records + 1) * writer.MARGIN)
         scratch = np.empty(writer.DECIMAL_BYTES + 3, np.uint8)
-        size = _convert(columns.data, columns.spans[column], self.kind, self.scale, scratch, out)
+        scales = np.full(records, self.scale or 0)
+        if self.scale is None:
+            columns, column = _split_scales(columns, column, scales), 0
+        size = _convert(columns.data, columns.spans[column], self.kind, scales, scratch, out)
         return out._replace(data=out.data[:size])
+
+
+def _split_scales(columns: Columns, column: int, scales: Ints) -> Columns:
+    """A column of the values in `{"scale": 2, "value": "BNI="}`, whose scales go to `scales`."""
+    rows, structs = columns.of_type(column, NESTED)
+    parts = PathResolver([FieldPath("value"), FieldPath("scale")]).read(structs)
+    given = parse_floats(parts.data, parts.spans[1])
+    sound = np.abs(given) <= writer.DECIMAL_SCALE
+    values = Columns.blank(1, columns.errors, 0)._replace(data=parts.data)
+    values.spans[0, rows[sound]], scales[rows[sound]] = parts.spans[0, sound], given[sound]
+    return values
 
 
 _DECIMAL_NAME = "org.apache.kafka.connect.data.Decimal"
@@ -43,6 +58,7 @@ _LOGICAL_TYPES = {
     "org.apache.kafka.connect.data.Date": _LogicalType(_DATE, 0),
     "org.apache.kafka.connect.data.Time": _LogicalType(_TIME, 3),
     "org.apache.kafka.connect.data.Timestamp": _LogicalType(_TIMESTAMP, 3),
+    "io.debezium.data.VariableScaleDecimal": _LogicalType(_DECIMAL, None),
     "io.debezium.time.Date": _LogicalType(_DATE, 0),
     "io.debezium.time.Time": _LogicalType(_TIME, 3),
     "io.debezium.time.MicroTime": _LogicalType(_TIME, 6),
@@ -130,12 +146,12 @@ def _mark_changes(schemas: ByteStrings, changes: Flags) -> None:
 
 @kernel
 def _convert(
-    data: Bytes, spans: Int32s, kind: int, scale: int, scratch: Bytes, out: Columns
+    data: Bytes, spans: Int32s, kind: int, scales: Ints, scratch: Bytes, out: Columns
 ) -> int:
     """Spell each value of a logical type. One that is out of range stays as it is."""
     to = 0
     for row in range(len(spans)):
-        (value_type, start, end), left = spans[row], to
+        (value_type, start, end), left, scale = spans[row], to, scales[row]
         if kind == _DECIMAL and value_type == STRING:
             size = _decode_base64(data, start, end, scratch)
             if 0 < size <= writer.DECIMAL_BYTES:

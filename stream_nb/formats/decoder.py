@@ -16,6 +16,7 @@ from stream_nb.formats import reasons
 from stream_nb.formats.advice import refine_errors
 from stream_nb.formats.batch import ConsumerRecords, RecordBatch
 from stream_nb.formats.columns import ABSENT, NESTED, Columns, FieldPath, Format
+from stream_nb.formats.debezium import DebeziumEnvelope, reject_unavailable
 from stream_nb.formats.images import ImageColumn
 from stream_nb.formats.json import JsonFormat
 from stream_nb.formats.lines import LineFormat
@@ -48,20 +49,31 @@ class RecordDecoder:
         labeled: bool = True,
         extra: Sequence[str] = (),
         registry: SchemaSource | None = None,
+        skip_labeled: bool = False,
     ) -> None:
-        """`registry` is the one that the options name. Only a topic's records need it."""
+        """`registry` is the one that the options name. Only a topic's records need it.
+
+        `skip_labeled` is for reading the unlabeled records of a topic that also has labeled ones.
+        """
         if labeled and options.label in (*schema.names, WAS, WEIGHT):
             raise UsageError(f"{options.label!r} cannot be both the label and a field")
         self.schema, self.options, self._labeled = schema, options, labeled
         names, kinds = zip(*schema.canonical, strict=True)
         extra = (options.label, WAS, WEIGHT) if labeled else extra
-        self.names: tuple[str, ...] = tuple(dict.fromkeys([*names, *extra]))
+        self.names: tuple[str, ...] = tuple(
+            dict.fromkeys([*names, *extra, *[options.label] * skip_labeled])
+        )
+        self._skipped_label = self.names.index(options.label) if skip_labeled else None
         order = (*schema.names, options.label) if labeled else schema.names
         texts = set(schema.named("text"))
         self.paths = [FieldPath(name, name in texts) for name in self.names]
-        self.format = FORMATS[options.format](self.paths, order, labeled, options.envelope)
+        self._events = DebeziumEnvelope(self.paths) if options.envelope == "debezium" else None
+        self._envelope = "connect" if self._events else options.envelope
+        parsed = self._events.paths if self._events else self.paths
+        self.format = FORMATS[options.format](parsed, order, labeled, self._envelope)
         self._registry, self._framed = registry, registry and RegistryFormat(registry, self.format)
-        self._add_metadata = MetadataReader(self.paths, labeled, self._key_format)
+        label = len(names) if labeled else self._skipped_label
+        self._add_metadata = MetadataReader(self.paths, labeled, self._key_format, label)
         self._featurise = Featuriser(schema)
         self._is_scalar = np.isin(kinds, ["text", "category"])
         edges = pairwise(accumulate(map(kinds.count, KINDS), initial=0))
@@ -74,6 +86,10 @@ class RecordDecoder:
         source = records if isinstance(records, ConsumerRecords) else None
         values = records.values if isinstance(records, ConsumerRecords) else records
         columns = self.read_fields(source) if source else self.format.parse(values)
+        if self._events and not source:
+            columns = self._events.unwrap(columns, np.ones(values.size, np.bool_))
+        if self._events and not (source and self._labeled):  # only a learner has earlier values
+            reject_unavailable(columns, len(self._is_scalar))
         batch = self.from_columns(columns, explain, source)
         if np.count_nonzero(batch.errors):
             refine_errors(values, batch.errors, self.options)
@@ -86,7 +102,12 @@ class RecordDecoder:
             columns = self._framed.parse(records.values, records.headers)
         else:
             columns = self.format.parse(records.values)
-        return self._add_metadata(columns, records)
+        if self._events:
+            columns = self._events.unwrap(columns, records.keys.ends >= records.keys.starts)
+        columns = self._add_metadata(columns, records)
+        if self.options.keyed:
+            self._mark_idle(columns, records)
+        return columns
 
     def from_columns(
         self, columns: Columns, explain: bool = False, source: ConsumerRecords | None = None
@@ -97,13 +118,27 @@ class RecordDecoder:
             if len(rows):
                 columns.reject(rows, reasons.TOO_LONG, column)
         examples = self._examples(columns, features) if self._labeled else None
+        if examples and source and self.options.keyed:
+            unlabeled = columns.errors == reasons.NO_LABEL | len(self._is_scalar) << 8
+            columns.errors[unlabeled] = reasons.OTHER_ROLE
         return RecordBatch(columns, features, examples, source, glossary)
 
     def message(self, error: int) -> str:
         return reasons.message(int(error), self.names)
 
+    def _mark_idle(self, columns: Columns, source: ConsumerRecords) -> None:
+        """Mark the records of a keyed topic that this reader has nothing to do with."""
+        keys, values, label = source.keys, source.values, self._skipped_label
+        if self._labeled or self._events or label is not None:
+            tombstones = (values.ends == values.starts - 1) & (keys.ends >= keys.starts)
+            columns.errors[tombstones] = reasons.DELETED
+        if label is not None:
+            columns.reject(
+                columns.spans[label, :, 2] > columns.spans[label, :, 1], reasons.OTHER_ROLE
+            )
+
     def _key_format(self, paths: list[FieldPath]) -> Format:
-        plain = JsonFormat(paths, envelope=self.options.envelope)
+        plain = JsonFormat(paths, envelope=self._envelope)
         return RegistryFormat(self._registry, plain) if self._registry else plain
 
     def _field_values(self, columns: Columns) -> FieldValues:

@@ -18,7 +18,8 @@ from stream_nb.settings import HEADER, KEY, LABEL, TIMESTAMP, WAS, WEIGHT
 class MetadataReader:
     """Fills `_key`, `_key.PATH`, `_header.NAME` and `_timestamp` where a record has no such field.
 
-    In labeled records, the headers `_label`, `_was` and `_weight` win over the last three columns.
+    The header `_label` wins over the `label` column. In labeled records, the headers `_was` and
+    `_weight` win over the two that follow it.
     """
 
     def __init__(
@@ -26,6 +27,7 @@ class MetadataReader:
         paths: Sequence[FieldPath],
         labeled: bool,
         make_format: Callable[[list[FieldPath]], Format],
+        label: int | None,
     ) -> None:
         names = [path.name for path in paths]
         self._key = names.index(KEY) if KEY in names else None
@@ -33,8 +35,8 @@ class MetadataReader:
         self._headers = _with_prefix(paths, HEADER)
         self._in_key = _with_prefix(paths, f"{KEY}.")
         self._key_format = make_format(list(self._in_key.values())) if self._in_key else None
-        last_three = zip(range(len(paths) - 3, len(paths)), (LABEL, WAS, WEIGHT), strict=True)
-        self._overriding = {column: FieldPath(name) for column, name in last_three if labeled}
+        headers = () if label is None else (LABEL, WAS, WEIGHT) if labeled else (LABEL,)
+        self._overriding = dict(enumerate(map(FieldPath, headers), label or 0))
 
     def __call__(self, columns: Columns, records: ConsumerRecords) -> Columns:
         parts = []

@@ -64,10 +64,12 @@ class Predictor:
         reading: ReadOptions | None = None,
         registry: SchemaSource | None = None,
         format: str | None = None,
+        skip_labeled: bool = False,
     ) -> None:
         """Unless their `format` is given, predictions take that of the records."""
         self.options, extra = options, ("id", *options.keep)
-        self.decoder = RecordDecoder(schema, reading or ReadOptions(), False, extra, registry)
+        reading = reading or ReadOptions()
+        self.decoder = RecordDecoder(schema, reading, False, extra, registry, skip_labeled)
         self._write = FORMATS[format or self.decoder.options.format](()).predictions_from_json
         repeated = dict.fromkeys(["id", *(options.keep or schema.named("text"))])
         self._repeated = np.array([self.decoder.names.index(name) for name in repeated], np.int64)

@@ -6,7 +6,7 @@ A record's error is 0, or one of these codes plus 256 times the column that it c
 from collections.abc import Sequence
 
 from stream_nb import limits
-from stream_nb.jit import inlined
+from stream_nb.jit import Flags, Int32s, inlined
 
 _REASONS = [("", "")]
 
@@ -15,6 +15,10 @@ def _code(name: str, message: str) -> int:
     _REASONS.append((name, message))
     return len(_REASONS) - 1
 
+
+# On a topic these two are no rejections. The record just has nothing to teach, or to be answered.
+DELETED = _code("deleted", "the record is a tombstone, or the deletion of a row")
+OTHER_ROLE = _code("other_role", "the record is for the other reader of its topic")
 
 EMPTY = _code("empty", "the record is empty")
 TOO_LARGE = _code("too_large", f"the record is larger than {limits.RECORD_BYTES >> 20} MiB")
@@ -28,11 +32,15 @@ JSON_ARRAY = _code("not_object", "the record is a JSON array: send each element 
 ENCODED_TWICE = _code("not_object", "the record is a JSON object inside a string: encode it once")
 FRAMED = _code("not_object", "the record starts with a schema's id: give --schema-registry")
 ENVELOPED = _code("no_fields", "the record is in Kafka Connect's envelope: give --envelope connect")
-CHANGE_EVENT = _code(
-    "no_fields",
-    "the record is a Debezium change event: name fields by their paths, as in --text after.title, "
-    "and give --envelope connect if it has a schema",
+CHANGE_EVENT = _code("no_fields", "the record is a Debezium change event: give --envelope debezium")
+UNAVAILABLE = _code(
+    "unavailable",
+    "Debezium left out the unchanged value of {}: set REPLICA IDENTITY FULL on the table",
 )
+NO_PRIMARY_KEY = _code(
+    "no_key", "the change event has no key: give the table a primary key, or message.key.columns"
+)
+NOT_A_ROW = _code("not_a_row", "the event is a TRUNCATE or a message, which changes no count")
 BINARY_METADATA = _code("not_utf8", "the key or header that gives {} is not valid UTF-8")
 NOT_UTF8 = _code("not_utf8", "the record is not valid UTF-8")
 TOO_DEEP = _code("too_deep", f"the record nests deeper than {limits.NESTING} levels")
@@ -72,6 +80,10 @@ PAIR_TOO_LARGE = _code("too_large", "the input with its label is too large for t
 @inlined
 def in_column(code: int, column: int) -> int:
     return code | column << 8
+
+
+def are_rejections(errors: Int32s) -> Flags:
+    return errors > OTHER_ROLE
 
 
 def split(error: int) -> tuple[int, int]:

@@ -72,7 +72,10 @@ class Inputs:
 def labeled_batches(
     chunks: Iterable[Rows], schema: Schema, options: ReadOptions, labels: Collection[str] = ()
 ) -> Iterator[tuple[Rows, RecordBatch]]:
-    """Decode records until one is bad, or has a label too many after the known `labels`."""
+    """Decode records until one is bad, or has a label too many after the known `labels`.
+
+    For a keyed model a record may have no label, unless the label's name looks mistyped.
+    """
     decoder, known = RecordDecoder(schema, replace(options, format="json")), set(labels)
     unfilled, before = advice.UnfilledFields(decoder.names[: len(schema.names)]), len(known)
     for rows in chunks:
@@ -84,6 +87,8 @@ def labeled_batches(
                 "wrong column is read as the label, give --label, or name the columns with "
                 "--columns, such as --columns label,text; otherwise raise --max-classes"
             )
+        if options.keyed and (examples.names or len(known) > before or _names_label(rows, options)):
+            batch.errors[batch.errors == reasons.NO_LABEL | len(schema.names) << 8] = 0
         if (row := batch.first_rejected()) is not None:
             none_fit = bool(batch.errors.all()) and not unfilled.records
             hint = _hint(rows, batch, row, decoder, none_fit)
@@ -104,6 +109,10 @@ def check_unlabeled(rows: Rows, batch: RecordBatch, decoder: RecordDecoder, firs
             has = _its_fields(rows.jsonl.split(b"\n")[first + row])
             message += f"{has}; the model reads {advice.listed(decoder.schema.names)}"
         raise InputError(f"{rows.where(first + row)}: {message}")
+
+
+def _names_label(rows: Rows, options: ReadOptions) -> bool:
+    return options.label in advice.fields_of(rows.jsonl.partition(b"\n")[0])
 
 
 def _hint(rows: Rows, batch: RecordBatch, row: int, decoder: RecordDecoder, none_fit: bool) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.errors import EmptyModelError, MergeError, SnapshotError
+from stream_nb.errors import EmptyModelError, MergeError, SnapshotError, UsageError
 from stream_nb.formats.advice import UnfilledFields
 from stream_nb.formats.columns import ABSENT
 from stream_nb.formats.predictions import Predictor
@@ -14,12 +14,15 @@ from stream_nb.overlap import consume_behind
 from stream_nb.settings import Overrides, PredictionOptions, ScoringOptions
 from stream_nb.sources import Rows
 from stream_nb.state import ModelState, Snapshot, SnapshotStore
+from stream_nb.state.model_state import KEYED_LEARNS_FROM_TOPIC
 
 
 def train(store: SnapshotStore, inputs: Inputs, scoring: ScoringOptions) -> tuple[ModelState, int]:
     """Add all the records to the snapshot, or none. Returns its state, and how many there were."""
     with store.locked():
         stored = store.load_if_present()
+        if stored and stored.options.keyed and not stored.coverage.all_rejected:
+            raise UsageError(KEYED_LEARNS_FROM_TOPIC)
         stored = stored if stored and stored.statistics.records else None
         schema, options = inputs.configuration(stored)
         state = ModelState(schema, options, scoring)
@@ -91,6 +94,7 @@ def merge(
 
 def inspect(snapshot: Snapshot) -> dict[str, Any]:
     statistics, offsets, counts = snapshot.statistics, snapshot.offsets, snapshot.statistics.counts
+    keys = snapshot.keys
     sizes = zip(statistics.classes, statistics.sizes[:, 0].tolist(), strict=True)
     return {
         "digest": statistics.digest(),
@@ -105,6 +109,11 @@ def inspect(snapshot: Snapshot) -> dict[str, Any]:
         "unicode": statistics.schema.unicode,
         "label": snapshot.options.label,
         "format": snapshot.options.format,
+        "envelope": snapshot.options.envelope,
+        "keyed": snapshot.options.keyed,
+        "keys": keys and keys.live,
+        "updates": keys and keys.updates,
+        "erasures": keys and keys.erasures,
         "self_weighted": bool(snapshot.weights and snapshot.weights.components),
         "topic": offsets.topic,
         "topic_id": offsets.topic_id,

@@ -6,12 +6,13 @@ from concurrent.futures import CancelledError, Executor, ProcessPoolExecutor, as
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 from stream_nb import errors
 from stream_nb.errors import SnapshotError, StreamNBError, UsageError
 from stream_nb.jobs.inputs import Progress, no_progress
 from stream_nb.kafka.cluster import Cluster
-from stream_nb.kafka.provision import missing_topic
+from stream_nb.kafka.provision import for_new_model, missing_topic
 from stream_nb.kafka.reader import Reader
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.settings import Overrides, ReadOptions, Schema
@@ -57,10 +58,10 @@ class RangeCounter:
             state.offsets = state.offsets.extended(partition, start, start)
         with Reader(self.cluster, self.topic.name, starts, ends) as reader:
             for records in reader.to_end():
-                batch, halt = state.within_class_limit(decoder(records))
-                if halt:
-                    raise errors.TooManyClassesError(halt)
-                state.learn(batch, reader.epoch_before)
+                for batch, halt in state.prepare(decoder(records)):
+                    if halt:
+                        raise errors.TooManyClassesError(halt)
+                    state.learn(batch, reader.epoch_before)
                 advance(records.size)
 
 
@@ -76,7 +77,8 @@ class Workers:
         if self.executor is None:
             return counter.count(ranges, advance)
         state, submit = counter.empty_state(), self.executor.submit
-        sizes = {submit(counter.count_share, s): _size(s) for s in split(ranges, self.shares)}
+        shares = (split_by_partition if counter.options.keyed else split)(ranges, self.shares)
+        sizes = {submit(counter.count_share, share): _size(share) for share in shares}
         try:
             for future in as_completed(sizes):
                 state.merge(future.result())
@@ -151,7 +153,11 @@ class Replay:
     def rebuild(self, stored: Snapshot | None) -> ModelState:
         """Count the topic with today's features, unless that would lose what is `stored`."""
         stored = None if stored and stored.coverage.all_rejected else stored
-        schema, options = self.overrides.apply(stored.configuration if stored else None)
+        overrides = self.overrides
+        if not stored or stored.coverage.is_blank:
+            with Topics(self.cluster) as topics:
+                overrides = for_new_model(overrides, topics, self.topic)
+        schema, options = overrides.apply(stored.configuration if stored else None)
         nothing = Coverage(0, OffsetRanges(self.topic), from_files=False)
         old = stored.coverage if stored and stored.coverage.records and not self.force else nothing
         if old.records and (self.partitions or self.until is not None):
@@ -159,10 +165,12 @@ class Replay:
         topic, offsets = self._offsets_to_count(old)
         counter = RangeCounter(self.cluster, topic, schema.upgraded(), options)
         with self._showing_progress(offsets) as advance:
-            first = old.offsets if old.records else offsets
-            state = self.workers.count(counter, first.ranges, advance)
             # Counted apart, since new records would hide old ones that compaction has removed.
-            _keep_snapshot(Coverage(state.records, offsets, False).lacks(old, owns_files=False))
+            first = old.offsets if old.records and not options.keyed else offsets
+            state = self.workers.count(counter, first.ranges, advance)
+            changed = bool(options.keyed and stored and stored.options != options)
+            counted = state.coverage._replace(offsets=offsets)
+            _keep_snapshot(counted.lacks(old, owns_files=False, filtered=changed))
             if rest := offsets.without(first):
                 state.merge(self.workers.count(counter, rest, advance).snapshot(fit_weights=False))
         state.offsets = replace(offsets, epochs=state.offsets.epochs)
@@ -215,6 +223,15 @@ def split(ranges: list[PartitionRange], shares: int) -> list[list[PartitionRange
             stop = min(end, start + size - passed % size)
             parts[passed // size].append(PartitionRange(partition, start, stop))
             start, passed = stop, passed + stop - start
+    return [part for part in parts if part]
+
+
+def split_by_partition(ranges: list[PartitionRange], shares: int) -> list[list[PartitionRange]]:
+    """Shares of whole partitions, since a key's records must be read in order, by one worker."""
+    parts: list[list[PartitionRange]] = [[] for _ in range(shares)]
+    partitions = [list(own) for _, own in groupby(sorted(ranges), lambda each: each.partition)]
+    for own in sorted(partitions, key=_size, reverse=True):
+        min(parts, key=_size).extend(own)
     return [part for part in parts if part]
 
 

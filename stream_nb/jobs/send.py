@@ -15,14 +15,16 @@ import numpy as np
 
 from stream_nb import sources
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.errors import BrokerError, InputError, OutageError, StreamNBError
-from stream_nb.formats.columns import FieldPath
+from stream_nb.errors import BrokerError, InputError, OutageError, StreamNBError, UsageError
+from stream_nb.formats.columns import NESTED, FieldPath
 from stream_nb.formats.decoder import RecordDecoder
+from stream_nb.formats.json import JsonFormat
 from stream_nb.formats.schema_writer import SchemaWriter
 from stream_nb.jobs.inputs import Inputs, Progress, check_unlabeled, labeled_batches
 from stream_nb.kafka.cluster import Cluster
-from stream_nb.kafka.outgoing import PackedBatch, pack
-from stream_nb.kafka.provision import open_topic, warn_of_loss
+from stream_nb.kafka.outgoing import PackedBatch, pack, pack_copartitioned
+from stream_nb.kafka.partitioner import partitions_of
+from stream_nb.kafka.provision import is_compacted, open_topic, warn_of_loss
 from stream_nb.kafka.registry import SchemaRegistry
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.kafka.wire import ProducerRecords
@@ -39,9 +41,13 @@ log = logging.getLogger(__name__)
 
 
 def send(
-    cluster: Cluster, names: TopicNames, store: SnapshotStore, inputs: Inputs
+    cluster: Cluster,
+    names: TopicNames,
+    store: SnapshotStore,
+    inputs: Inputs,
+    key: str | None = None,
 ) -> tuple[int, str]:
-    """Returns how many records were sent, and to which topic."""
+    """Returns how many records were sent, and to which topic. `key` is a field's name."""
     stored, labeled = store.load_if_present(), inputs.options.labeled
     stored = None if stored and stored.coverage.all_rejected else stored
     schema, options = inputs.configuration(stored)
@@ -53,15 +59,19 @@ def send(
                 "other fields, and reject records that lack its own"
             )
     with Topics(cluster) as topics:
-        topic = open_topic(topics, names, "labeled" if labeled else "unlabeled", reading=False)
         if labeled:
-            warn_of_loss(topics, topic.name)
+            is_new = inputs.overrides.keyed is None and (not stored or stored.coverage.is_blank)
+            topic, options = _open_labeled(topics, names, options, is_new, key)
+        else:
+            topic = open_topic(topics, names, "unlabeled", reading=False)
+    kept = [FieldPath(name) for name in inputs.options.keep]
+    if key and key not in (*schema.names, options.label):
+        inputs = replace(inputs, options=replace(inputs.options, keep=(*inputs.options.keep, key)))
     decoder, sender = RecordDecoder(schema, options, labeled), Sender(cluster, topic)
     checked = _checked(inputs.read(schema, options, "checking"), schema, options, labeled)
     registry = cluster.registry(options.schema_registry)
-    kept = [FieldPath(name) for name in inputs.options.keep]
     writer = _schema_writer(registry, topic, [*decoder.paths, *kept]) if registry else None
-    chunks = (_encoded(rows, decoder, writer, topic) for rows in checked)
+    chunks = (_encoded(rows, decoder, writer, topic, key) for rows in checked)
     if list(inputs.names) == ["-"]:
         return sender.stream(chunks), topic.name
     work = [topic.name, Path.cwd(), inputs.options.query, *map(sources.shown, inputs.names)]
@@ -69,6 +79,24 @@ def send(
     if not (sent := sender.send_atomically(chunks, transactional_id, inputs.progress)):
         raise inputs.empty_error()
     return sent, topic.name
+
+
+def _open_labeled(
+    topics: Topics, names: TopicNames, options: ReadOptions, is_new: bool, key: str | None
+) -> tuple[Topic, ReadOptions]:
+    """The topic, and how it will be read. Keys make a new model's new topic a keyed one."""
+    exists = topics.find(names.labeled)
+    if is_new and (is_compacted(topics, names.labeled) if exists else key):
+        options = replace(options, keyed=True)
+    if options.keyed and not (key or exists):
+        raise UsageError("each record of a keyed topic needs a key: give --key FIELD")
+    topic = open_topic(topics, names, "labeled", reading=False, keyed=options.keyed)
+    if options.keyed and not exists:
+        log.info("%s is compacted, so only the latest record of each key counts", topic.name)
+    elif key and not options.keyed:
+        log.warning("a record replaces its key's earlier one only in a model made with --keyed")
+    warn_of_loss(topics, topic.name, options.keyed)
+    return topic, options
 
 
 def _checked(
@@ -97,8 +125,8 @@ def _schema_writer(
 
 
 def _encoded(
-    rows: Rows, decoder: RecordDecoder, writer: SchemaWriter | None, topic: Topic
-) -> ByteStrings:
+    rows: Rows, decoder: RecordDecoder, writer: SchemaWriter | None, topic: Topic, key: str | None
+) -> ProducerRecords:
     """The records in the topic's registered schema, or else in its format."""
     records, errors = ByteStrings.of_lines(rows.jsonl), np.zeros(len(rows), np.int32)
     if writer:
@@ -107,12 +135,24 @@ def _encoded(
         values = decoder.format.from_json(records, errors)
     for row in errors.nonzero()[0][:1].tolist():
         raise InputError(f"{rows.where(row)}: {decoder.message(errors[row])}")
-    for row in ProducerRecords.of_values(values).too_large(topic.batch_bytes).nonzero()[0].tolist():
+    encoded = ProducerRecords.of_values(values)
+    if key:
+        encoded = encoded._replace(keys=_keys(rows, records, key))
+    for row in encoded.too_large(topic.batch_bytes).nonzero()[0].tolist():
         raise InputError(
             f"{rows.where(row)}: it is larger than {topic.name} accepts "
             f"(max.message.bytes is {topic.batch_bytes:,})"
         )
-    return values
+    return encoded
+
+
+def _keys(rows: Rows, records: ByteStrings, field: str) -> ByteStrings:
+    """A string as UTF-8, and a number as JSON spells it."""
+    columns = JsonFormat([field]).parse(records)
+    keys = columns.strings(0, np.arange(records.size))
+    for row in np.flatnonzero((keys.ends <= keys.starts) | (columns.spans[0, :, 0] == NESTED))[:1]:
+        raise InputError(f"{rows.where(int(row))}: --key needs a string or a number in {field!r}")
+    return keys
 
 
 def _set_aside(batches: list[PackedBatch], spool: IO[bytes]) -> None:
@@ -133,17 +173,17 @@ class Sender:
         self._cluster, self._topic = cluster, topic
         self._partitions = itertools.count(random.randrange(topic.partitions))
 
-    def stream(self, chunks: Iterable[ByteStrings]) -> int:
+    def stream(self, chunks: Iterable[ProducerRecords]) -> int:
         sent = 0
         with Writer(self._cluster, request_timeout=60) as writer:
-            for values in chunks:
-                writer.send(self._pack(values))
+            for records in chunks:
+                writer.send(self._pack(records))
                 writer.flush()
-                sent += values.size
+                sent += records.values.size
         return sent
 
     def send_atomically(
-        self, chunks: Iterable[ByteStrings], transactional_id: str, progress: Progress
+        self, chunks: Iterable[ProducerRecords], transactional_id: str, progress: Progress
     ) -> int:
         """One transaction. An open one holds readers up, so all is read and checked before it.
 
@@ -151,9 +191,9 @@ class Sender:
         """
         with tempfile.TemporaryFile() as spool:
             sent = 0
-            for values in chunks:
-                _set_aside(self._pack(values), spool)
-                sent += values.size
+            for records in chunks:
+                _set_aside(self._pack(records), spool)
+                sent += records.values.size
             size = spool.tell()
             spool.seek(0)
             timeout = min(60 + size / _SLOWEST, _LONGEST_TRANSACTION)
@@ -186,9 +226,13 @@ class Sender:
         with contextlib.suppress(BrokerError), Topics(self._cluster) as topics:
             topics.await_markers(writer.ends)
 
-    def _pack(self, values: ByteStrings) -> list[PackedBatch]:
-        """Each chunk is spread over the partitions, so that replicas share even a small file."""
-        records, parts = ProducerRecords.of_values(values), min(self._topic.partitions, 16)
+    def _pack(self, records: ProducerRecords) -> list[PackedBatch]:
+        """A chunk with no keys is spread, so that replicas share even a small file."""
+        keys, values, parts = records.keys, records.values, min(self._topic.partitions, 16)
+        if (keys.ends >= keys.starts).any():
+            partitions = partitions_of(keys, self._topic.partitions)
+            order = partitions.argsort(kind="stable")
+            return pack_copartitioned(self._topic, partitions[order], records.take(order))
         size = max(-(-values.size // parts), 1)
         return [
             batch

@@ -2,10 +2,11 @@
 
 import difflib
 import logging
+from dataclasses import replace
 
 from stream_nb.errors import BrokerError
-from stream_nb.kafka.topics import LABELED, REJECTED, Topic, Topics
-from stream_nb.settings import TopicNames
+from stream_nb.kafka.topics import KEYED, LABELED, REJECTED, Topic, Topics
+from stream_nb.settings import Overrides, TopicNames
 
 _SETTINGS = {"labeled": LABELED, "rejected": REJECTED}
 _TYPO = 2  # characters
@@ -13,10 +14,25 @@ _TYPO = 2  # characters
 log = logging.getLogger(__name__)
 
 
-def open_topic(topics: Topics, names: TopicNames, role: str, reading: bool) -> Topic:
-    """Find the topic that has this role, or else make it."""
+def open_topic(
+    topics: Topics, names: TopicNames, role: str, reading: bool, keyed: bool = False
+) -> Topic:
+    """Find the topic that has this role, or else make it: compacted, if it is to be `keyed`."""
     check_name(topics, names, role, reading)
-    return topics.ensure(getattr(names, role), _SETTINGS.get(role))
+    return topics.ensure(getattr(names, role), KEYED if keyed else _SETTINGS.get(role))
+
+
+def is_compacted(topics: Topics, name: str) -> bool:
+    """False too if there is no such topic, or the account may not read its settings."""
+    return bool((topic := topics.find(name)) and topics.with_settings(topic).compacted)
+
+
+def for_new_model(overrides: Overrides, topics: Topics, labeled: str) -> Overrides:
+    """A new model on a compacted topic is keyed, unless it is told otherwise."""
+    if overrides.keyed is None and is_compacted(topics, labeled):
+        log.info("%s is compacted, so only the latest record of each key counts", labeled)
+        return replace(overrides, keyed=True)
+    return overrides
 
 
 def check_name(topics: Topics, names: TopicNames, role: str, reading: bool) -> None:
@@ -54,23 +70,21 @@ def _is_typo(name: str, other: str) -> bool:
     return max(len(name), len(other)) - shared <= min(_TYPO, len(name) // 3)
 
 
-def warn_of_loss(topics: Topics, labeled: str) -> None:
+def warn_of_loss(topics: Topics, labeled: str, keyed: bool = False) -> None:
     """A topic that is already there is its owner's to change."""
     settings = LABELED | topics.settings(labeled)
-    if "compact" in settings["cleanup.policy"]:
+    if "compact" in settings["cleanup.policy"] and not keyed:
         log.warning(
             "%s is compacted, so a replay will lose all but the last record of each key: "
-            "set cleanup.policy=delete",
+            "set cleanup.policy=delete, or give --keyed",
             labeled,
         )
     for limit in ("retention.ms", "retention.bytes"):
         if int(settings[limit]) >= 0 and "delete" in settings["cleanup.policy"]:
-            log.warning(
-                "%s has %s=%s, so a replay will lose older records: set it to -1",
-                labeled,
-                limit,
-                settings[limit],
-            )
+            loss = "a replay will lose older records: set it to -1"
+            if keyed:
+                loss = "a restart will lose older keys: set cleanup.policy=compact"
+            log.warning("%s has %s=%s, so %s", labeled, limit, settings[limit], loss)
     replicas, safe = topics.replication_factor(labeled), topics.safe_replication_factor()
     if replicas < safe:
         log.warning(

@@ -17,6 +17,7 @@ from stream_nb.state.offsets import NO_EPOCH, Position
 
 PARTITIONS, REPLICAS = 4, 3
 LABELED = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+KEYED = LABELED | {"cleanup.policy": "compact"}
 REJECTED = {"cleanup.policy": "compact"}
 
 _DEFAULT_BATCH_BYTES = 1_000_000

@@ -37,6 +37,12 @@ class Weights(NamedTuple):
     floods: tuple[int, ...] = ()  # their identities
     flood_copies: int = 1  # that are scored
 
+    def only_of(self, classes: list[str], inputs: Ints) -> Weights:
+        """Without any class or flood that has been erased since the fit."""
+        biases = {name: self.biases[name] for name in sorted(self.biases.keys() & classes)}
+        floods = tuple(each for each in self.floods if each in inputs)
+        return self._replace(biases=biases, floods=floods)
+
     def suit(self, scorer: Scorer) -> bool:
         """Kernels index the weights unchecked, so any of another shape must be fitted afresh."""
         components = len(self.components or ()) in (0, len(scorer.textbook_weights))

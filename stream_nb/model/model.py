@@ -24,7 +24,6 @@ from stream_nb.model.scorer import (
     softmax,
 )
 from stream_nb.model.statistics import Examples, Statistics, StatisticsCopy
-from stream_nb.model.table import Table
 from stream_nb.overlap import in_halves
 from stream_nb.settings import Schema, ScoringOptions
 
@@ -78,6 +77,7 @@ class Model:
         self._view: View | None = None
         self._arrangement: _Arrangement | None = None
         self._fitted_size = 0  # the sum of class sizes at the last fit
+        self._undone_at_fit = self._undone_at_export = 0
 
     @classmethod
     def of(
@@ -139,14 +139,15 @@ class Model:
                 self._view = self._arrangement = None
 
     def export(self) -> StatisticsCopy:
-        """A copy of the counts. Where most cells have fallen to zero, their memory is freed."""
+        """A copy of the counts. Cells at zero leave memory if they are most, or were undone."""
         with self.learning_lock:
-            copy, table = self.statistics.export(), self.statistics.table
-            if table.cells > 4 * copy.counts.cells() and not self.statistics.floods:
-                smaller = Table(len(table.vocabulary), len(copy.classes))
-                smaller.add_packed(copy.counts, np.arange(len(copy.classes)))
+            statistics = self.statistics
+            copy, undone = statistics.export(), statistics.undone > self._undone_at_export
+            if statistics.table.cells > (1 if undone else 4) * copy.counts.cells():
+                smaller = statistics.table_of(copy)
                 with self._scoring_lock:
-                    self.statistics.table = smaller
+                    statistics.table = smaller
+            self._undone_at_export = statistics.undone
             return copy
 
     def digest(self) -> str:
@@ -166,6 +167,7 @@ class Model:
                 self._size(),
                 statistics.sample.inputs(),
             )
+            undone = statistics.undone
             enough = len(classes) > 1 and sample.fitted() >= leave_one_out.FEWEST
             flooding, scored = floods.detect(sample) if enough else ([], 1)
             self._discount(flooding, scored)
@@ -181,9 +183,9 @@ class Model:
                 lengths = length_quantiles(np.diff(sample.features.bags.starts)[: sample.fitted()])
                 weights = weights._replace(lengths=lengths, temperature=temperature)
         with self._scoring_lock:
-            if not self.weights or self.weights.records <= records:
+            if not self.weights or self.weights.records <= self._as_growth(records, undone):
                 self.weights = weights._replace(floods=tuple(flooding), flood_copies=scored)
-                self._view, self._fitted_size = None, size
+                self._view, self._fitted_size, self._undone_at_fit = None, size, undone
 
     @contextmanager
     def viewed(self) -> Iterator[View]:
@@ -233,11 +235,15 @@ class Model:
 
     def _is_fitted(self, slack: float) -> bool:
         """A few records with large weights can change a model as much as many."""
-        fitted, records = self.weights, self.records
+        fitted, records = self.weights, self._as_growth(self.records, self.statistics.undone)
         if not fitted or records > fitted.records * (1 + slack):
             return False
         size = self._fitted_size
         return records == fitted.records or abs(self._size() - size) <= slack * abs(size)
+
+    def _as_growth(self, records: int, undone: int) -> int:
+        """The number of records, if each one undone since the last fit had been added instead."""
+        return records + 2 * (undone - self._undone_at_fit)
 
     def _discount(self, identities: list[int], scored: int) -> None:
         if identities or self.statistics.floods:

@@ -62,13 +62,30 @@ class Sample:
         self._candidates, self._changed = 0, False
         self._votes = np.zeros((_BUCKETS, 2), np.int64)  # an identity and its lead
         self._retracted, self._knows_retractions = array.array("q"), True
+        self._has_undone = False
 
     def widen(self, classes: int) -> None:
         self._copies.widen(classes)
 
-    def offer(self, features: Features, identities: Ints, classes: Int32s, weights: Ints) -> None:
+    def offer(
+        self,
+        features: Features,
+        identities: Ints,
+        classes: Int32s,
+        weights: Ints,
+        undoing: bool = False,
+    ) -> None:
+        """Records that are `undoing` earlier ones leave nothing here, not even an identity."""
         chosen, starts = np.empty(len(identities), np.bool_), features.bags.starts
-        if _choose(identities, starts, weights, self._ceiling, self._depleted, self._votes, chosen):
+        votes = np.zeros_like(self._votes) if undoing else self._votes
+        depleted = self._depleted and not undoing
+        retracts = _choose(identities, starts, weights, self._ceiling, depleted, votes, chosen)
+        if undoing:
+            chosen |= self._copies.has(identities)
+            buckets = identities & _BUCKETS - 1
+            self._votes[buckets[self._votes[buckets, 0] == identities]] = 0
+            self._has_undone = True
+        elif retracts:
             lost = np.flatnonzero(weights < 0)
             chosen[lost] |= self._copies.has(identities[lost])
             self._remember(identities[lost])
@@ -117,6 +134,8 @@ class Sample:
         identities, rows = np.unique(np.concatenate(offered), return_index=True)
         sizes = np.concatenate([np.diff(each.bags.starts) for each in batches])[rows]
         copies = self._copies.export()
+        if self._has_undone:  # above the ceiling, more copies can be undone than were counted
+            copies = copies.where((copies.keys < self._ceiling) | (copies.occurrences > 0))
         owners = np.searchsorted(identities, copies.keys)
         amounts = np.bincount(owners, np.abs(copies.occurrences), len(rows))
 

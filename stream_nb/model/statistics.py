@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import msgspec
@@ -15,11 +16,12 @@ from stream_nb.jit import Flags, Int32s, Ints, kernel, unsigned
 from stream_nb.model import moments
 from stream_nb.model.floods import Floods
 from stream_nb.model.sample import Sample, SampledInputs
-from stream_nb.model.table import CountColumns, PackedCounts, Table, widened
+from stream_nb.model.table import CountColumns, PackedCounts, Table, narrowed, widened
 from stream_nb.settings import Schema
 
 # Sums of weights, and of weights times feature counts, that no 64-bit counter overflows under.
 MOST_RECORDS, MOST_OCCURRENCES = 10**13, 10**18
+_CEILING_STEP = 1 << 28  # of 2**50 identities; one input in four million lies in a step
 
 
 class Examples(NamedTuple):
@@ -30,10 +32,15 @@ class Examples(NamedTuple):
     labels: Int32s  # indices into `names`
     was: Int32s  # the label to take each record from, or -1
     weights: Ints
+    undoing: bool = False  # they were learned before, and are to leave no trace
 
     def take(self, rows: Ints) -> Examples:
         taken = self.labels[rows], self.was[rows], self.weights[rows]
-        return Examples(self.features.take(rows), self.names, *taken)
+        return Examples(self.features.take(rows), self.names, *taken, self.undoing)
+
+    def undone(self) -> Examples:
+        """To learn these is to subtract what the originals added."""
+        return self._replace(weights=-self.weights, undoing=True)
 
 
 class StatisticsCopy(NamedTuple):
@@ -63,6 +70,27 @@ class StatisticsCopy(NamedTuple):
                 digest.update(msgspec.json.encode(name) + words.astype("<i8").tobytes())
         return digest.hexdigest()
 
+    def without_traces(self) -> StatisticsCopy:
+        """The same counts, with nothing left of records that were undone.
+
+        That is the name of a class that they alone had, and the sample's ceiling, which is the
+        hash of some input.
+        """
+        used, copies = self.sizes.any(axis=1) | self.moments.any(axis=(1, 2)), self.sample.copies
+        used[copies.classes] = True
+        for block in self.counts.blocks:
+            used[block.classes] = True
+        index, blocks = used.cumsum() - 1, self.counts.blocks
+        if not used.all():
+            blocks = [each._replace(classes=narrowed(index[each.classes])) for each in blocks]
+        sample = self.sample._replace(
+            copies=copies._replace(classes=index[copies.classes]),
+            ceiling=self.sample.ceiling & -_CEILING_STEP,
+        )
+        classes, counts = list(compress(self.classes, used)), PackedCounts(blocks)
+        sizes, sums = self.sizes[used], self.moments[used]
+        return StatisticsCopy(self.schema, self.records, classes, sizes, sums, counts, sample)
+
     def magnitudes(self) -> tuple[float, float]:
         """The largest counter of records, and the sum of occurrences, whatever their signs."""
         blocks, sample = self.counts.blocks, self.sample
@@ -79,7 +107,7 @@ class Statistics:
     def __init__(self, schema: Schema, families: int) -> None:
         fields, numbers = len(schema.fields), len(schema.named("number"))
         self.schema = schema
-        self.records = 0
+        self.records = self.undone = 0  # the first is net of the second
         self.classes: dict[str, int] = {}
         self.sizes = np.zeros((0, 1 + fields), np.int64)
         self.moments = np.zeros((0, numbers, moments.DIGITS), np.int64)
@@ -93,7 +121,7 @@ class Statistics:
 
     def learn(self, examples: Examples) -> None:
         """Past the limit of the counters, raise an error and change nothing."""
-        features, names, labels, was, weights = examples
+        features, names, labels, was, weights, undoing = examples
         used, totals = np.zeros(len(names) + 1, np.bool_), features.bags.totals()
         records, corrections, weight, occurrences = _survey(labels, was, weights, totals, used)
         self._check_room(weight, occurrences)
@@ -104,8 +132,9 @@ class Statistics:
             changes.append((was, np.where(was >= 0, -weights, 0)))
         for codes, amounts in changes:
             self._count(features, classes := index[codes], amounts)
-            self.sample.offer(features, identities, classes, amounts)
-        self.records += records
+            self.sample.offer(features, identities, classes, amounts, undoing)
+        self.records += -records if undoing else records
+        self.undone += records * undoing
         if self.floods and len(self.floods.find(identities)[0]):
             self._recount(self.floods)
 
@@ -137,6 +166,16 @@ class Statistics:
         return StatisticsCopy(
             self.schema, self.records, classes, sizes, sums, counts, self.sample.inputs()
         )
+
+    def table_of(self, copy: StatisticsCopy) -> Table:
+        """A table like this one, from a copy just made, with no cell that has fallen to zero."""
+        table = Table(len(self.table.vocabulary), len(copy.classes))
+        table.add_packed(copy.counts, np.arange(len(copy.classes)))
+        if self.floods:
+            rows, classes = np.nonzero(excess := self.floods.excess)
+            bags = self.floods.features.bags.take(rows)
+            table.add(bags, classes.astype(np.int32), -excess[rows, classes])
+        return table
 
     def class_sizes(self) -> Ints:
         return self.sizes[:, 0] + (self.floods.excess.sum(axis=0) if self.floods else 0)

@@ -1,9 +1,10 @@
 """The service's side of the snapshot: resuming from it and writing it, or reloading another's."""
 
 import logging
+from dataclasses import replace
 
-from stream_nb.errors import SnapshotError
-from stream_nb.kafka.provision import open_topic, warn_of_loss
+from stream_nb.errors import SnapshotError, UsageError
+from stream_nb.kafka.provision import for_new_model, open_topic, warn_of_loss
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.service.health import Fault, FaultKind
 from stream_nb.service.learning import check_log
@@ -11,6 +12,7 @@ from stream_nb.service.loop import Interval, ServiceSettings
 from stream_nb.service.status import Status
 from stream_nb.settings import ReadOptions
 from stream_nb.state import ModelState, Snapshot
+from stream_nb.state.offsets import Coverage, OffsetRanges
 
 _REFIT_GROWTH = 0.1  # between checkpoints, the weights are fitted once the model grows this much
 
@@ -24,30 +26,45 @@ class Checkpointer:
         self._store, self._status, overrides = settings.store, status, settings.overrides
         self._version, stored = self._store.version(), self._store.load_if_present()
         stored = None if stored and stored.coverage.all_rejected else stored
-        self.state = ModelState(
-            *overrides.apply(stored.configuration if stored else None), settings.scoring
-        )
-        options, labeled = self.state.options, settings.names.labeled
+        # A snapshot that has learned nothing binds nobody to its options or offsets.
+        learned = stored if stored and not stored.coverage.is_blank else None
+        self._stored: tuple[Coverage, ReadOptions] | None = None
         with Topics(settings.cluster) as topics:
-            # A snapshot that has learned nothing binds nobody to its options or offsets.
-            if stored and stored.statistics.records:
-                overrides.check_against(stored.statistics.schema)
-                if stored.offsets.topic_id:
-                    topic = topics.find(labeled)
-                    stored.offsets.check_topic(topic and topic.id)
-                if _needs_recount(stored, options):
-                    _check_recount(stored, options, topics, topics.ensure(labeled))
-                    self.state.python = stored.python
-                else:
-                    self.state.restore(stored, options)
-            open_topic(topics, settings.names, "labeled", reading=True)
-            warn_of_loss(topics, labeled)
-        self._stored = None
-        if stored and stored.statistics.records:
-            self._stored = stored.coverage, stored.options
+            if not learned:
+                overrides = for_new_model(overrides, topics, settings.names.labeled)
+            schema, options = overrides.apply(stored.configuration if stored else None)
+            if settings.names.one_input and not options.keyed:
+                raise UsageError(
+                    f"topic {settings.names.labeled} is given two roles, which only a keyed model "
+                    "allows: give --keyed or --envelope debezium"
+                )
+            self.state = ModelState(schema, options, settings.scoring)
+            if learned:
+                self._stored = self._resume(learned, settings, topics), learned.options
+            open_topic(topics, settings.names, "labeled", reading=True, keyed=options.keyed)
+            warn_of_loss(topics, settings.names.labeled, options.keyed)
         status.saved_at = status.clock() if stored else None
         self._checkpoint = Interval(settings.checkpoint_every, status.clock)
         self._refit = Interval(1.0, status.clock)
+
+    def _resume(self, stored: Snapshot, settings: ServiceSettings, topics: Topics) -> Coverage:
+        """Take up the counts, or prepare a recount. Returns what the next snapshot must hold."""
+        state, labeled, coverage = self.state, settings.names.labeled, stored.coverage
+        if stored.statistics.records:
+            settings.overrides.check_against(stored.statistics.schema)
+        if stored.offsets.topic_id:
+            topic = topics.find(labeled)
+            stored.offsets.check_topic(topic and topic.id)
+        state.python = stored.python
+        if state.options.keyed:
+            left = _left_to_recount(stored, topics, labeled, settings.accept_gap)
+            state.offsets = _at_start_of(left)
+            return coverage._replace(offsets=left)
+        if _needs_recount(stored, state.options):
+            _check_recount(stored, state.options, topics, topics.ensure(labeled))
+        else:
+            state.restore(stored, state.options)
+        return coverage
 
     def poll(self) -> None:
         if self._status.caught_up and self._refit.is_due():
@@ -119,6 +136,36 @@ class SnapshotReloader:
             fault = Fault(FaultKind.ALL_REJECTED, message)
         self._status.set_fault("labeled", fault)
         return True
+
+
+def _left_to_recount(
+    stored: Snapshot, topics: Topics, labeled: str, accept_gap: bool
+) -> OffsetRanges:
+    """A keyed model is counted again at each start. Refuse if that would lose records."""
+    if stored.from_files:
+        raise SnapshotError(
+            "the snapshot holds counts from files, and a keyed model has only what its topic "
+            "holds: use another --model, or accept the loss with replay --keyed --force"
+        )
+    check_log(topics, topic := topics.ensure(labeled), stored.offsets)
+    left = stored.offsets.since(topics.starts(topic))
+    for partition, start, end in stored.offsets.without(left):
+        gap = f"offsets {start} to {end - 1} of {labeled} partition {partition}"
+        if not accept_gap:
+            raise SnapshotError(
+                f"a keyed model is counted again at each start, but the log has a gap: {gap} "
+                "have been deleted. Set cleanup.policy=compact, send those keys again, and give "
+                "--accept-gap. Meanwhile --only score serves the snapshot"
+            )
+        log.warning("going on without %s", gap)
+    return left
+
+
+def _at_start_of(learned: OffsetRanges) -> OffsetRanges:
+    """Nothing is covered, and reading begins where those counts began."""
+    starts = {index: ranges[0][0] for index, ranges in learned.partitions.items() if ranges}
+    empty = {index: ((start, start),) for index, start in starts.items()}
+    return replace(learned, partitions=dict(empty), epochs={}, catching_up=True)
 
 
 def _needs_recount(stored: Snapshot, new: ReadOptions) -> bool:

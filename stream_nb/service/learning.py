@@ -5,10 +5,12 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+
+import numpy as np
 
 from stream_nb.errors import SnapshotError
-from stream_nb.formats import advice
+from stream_nb.formats import advice, reasons
 from stream_nb.formats.batch import RecordBatch
 from stream_nb.kafka.outgoing import pack_rejections
 from stream_nb.kafka.reader import Reader
@@ -22,6 +24,7 @@ from stream_nb.state import ModelState, OffsetRanges
 
 # With fewer records than this, a poll lingers so long: a turn for each would slow the scorer.
 _LINGER_BELOW, _LINGER = 1_000, 0.02
+_PROGRESS_EVERY = 5.0  # seconds between lines in the log while catching up
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +46,9 @@ class LearningLoop(Loop):
         self._ends: dict[int, int] = {}  # the last stable offsets
         self._high_watermarks: dict[int, int] = {}
         self._checked_fields, self._checked_classes = False, 0
+        self._warned_of_filling = False
+        self._backlog = 0  # offsets that were waiting at the start
+        self._progress = Interval(_PROGRESS_EVERY, status.clock)
 
     def attempt(self) -> None:
         with Topics(self.settings.cluster) as topics:
@@ -96,34 +102,36 @@ class LearningLoop(Loop):
         # A truncation can take away an end that had not been reached.
         ends = self._initial_ends or self._ends
         self._initial_ends = {p: min(end, self._high_watermarks[p]) for p, end in ends.items()}
-        if self.status.halted or not self._is_behind(self._ends):
+        if self.status.halted or not self._behind(self._ends):
             self.end_outage()
         self._update_status()
         self._advise()
 
-    def _is_behind(self, ends: dict[int, int]) -> bool:
-        return any(self.state.offsets.position(partition) < end for partition, end in ends.items())
+    def _behind(self, ends: dict[int, int]) -> int:
+        """By how many offsets."""
+        position = self.state.offsets.position
+        return sum(max(end - position(partition), 0) for partition, end in ends.items())
 
     def _learn(
         self, batch: RecordBatch, reader: Reader, writer: Callable[[], Writer], rejected: Topic
     ) -> None:
         state, status = self.state, self.status
-        if status.halted:
-            return
-        batch, halt = state.within_class_limit(batch)
-        if batch.errors.any():
-            self._publish_rejections(batch, writer(), rejected)
-        status.quality.observe(state.model, batch.labeled())
-        before = state.records
-        state.learn(batch, reader.epoch_before)
-        if state.records > before:
-            status.learned += state.records - before
-            status.streaks[self.stream].end()
-        status.heartbeat(self.name)
-        self.end_outage()
-        status.halted = halt
-        if halt and not self.settings.until_idle:
-            log.error("%s", halt)
+        for part, halt in state.prepare(batch):
+            if status.halted:
+                return
+            if part.any_rejected():
+                self._publish_rejections(part, writer(), rejected)
+            seen = partial(state.latest.are_counted, part) if state.latest else None
+            status.quality.observe(state.model, part.labeled(), seen)
+            state.learn(part, reader.epoch_before)
+            status.learned += (learned := int(np.count_nonzero(part.errors == 0)))
+            if learned or reasons.OTHER_ROLE in part.errors:
+                status.streaks[self.stream].end()
+            status.heartbeat(self.name)
+            self.end_outage()
+            status.halted = halt
+            if halt and not self.settings.until_idle:
+                log.error("%s", halt)
 
     def _publish_rejections(self, batch: RecordBatch, writer: Writer, topic: Topic) -> None:
         """They are acknowledged before the offsets move on, and so are published at least once."""
@@ -137,16 +145,27 @@ class LearningLoop(Loop):
         status.heartbeat(self.name)
         ends = self._high_watermarks
         status.lag[self.stream] = {p: max(end - position(p), 0) for p, end in ends.items()}
-        catching_up = self._is_behind(self._initial_ends) and not status.halted
+        behind = self._behind(self._initial_ends)
+        self._backlog = max(self._backlog, behind)
+        status.progress = 1 - behind / max(self._backlog, 1)
+        catching_up = bool(behind) and not status.halted
         if catching_up != state.offsets.catching_up:
             with state.model.learning_lock:
                 state.offsets = replace(state.offsets, catching_up=catching_up)
         if catching_up:
+            if self._progress.is_due():
+                done = f"{status.progress:.0%} of {self._backlog:,}"
+                log.info("catching up with %s: %s offsets", state.offsets.topic, done)
             return
         self.check_rejections()
         if not status.caught_up:
             state.model.fit_weights()
             status.caught_up = True
+            if state.keys and state.keys.live and not state.records:
+                log.warning(
+                    f"none of the {state.keys.live:,} records in {state.offsets.topic} has a label "
+                    f"in {state.options.label!r}, so nothing is learned yet; check --label"
+                )
             self._advise()
 
     def _advise(self) -> None:
@@ -154,6 +173,13 @@ class LearningLoop(Loop):
         state, records = self.state, self.state.records
         if not (self.status.caught_up and self.status.learned):
             return
+        if state.latest and state.latest.has_filled and not self._warned_of_filling:
+            self._warned_of_filling = True
+            log.warning(
+                "Debezium leaves out large values that an update did not change. They are taken "
+                "from each row's earlier event, for only as long as Kafka keeps that: set "
+                "REPLICA IDENTITY FULL on the table"
+            )
         if len(state.labels) != self._checked_classes:
             self._checked_classes = len(state.labels)
             advice.warn_of_similar_labels(state.model.class_sizes())

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from stream_nb.jit import Flags, Ints
 from stream_nb.model.model import Model
 from stream_nb.model.statistics import Examples
 
@@ -59,8 +60,13 @@ class QualityMonitor:
         self._codes: dict[str, int] = {}
         self._outcomes: NDArray[np.int32] = np.empty((0, 4), np.int32)  # oldest first
 
-    def observe(self, model: Model, examples: Examples) -> None:
-        """Score some of a batch that the model has not learned yet."""
+    def observe(
+        self, model: Model, examples: Examples, seen: Callable[[Ints], Flags] | None = None
+    ) -> None:
+        """Score some of a batch that the model has not learned yet.
+
+        `seen` tells which of some rows are updates of records that it has learned.
+        """
         now = self._clock()
         earned = (now - self._budget_at) * _WORK_A_SECOND
         self._budget, self._budget_at = min(self._budget + earned, _WORK_SAVED), now
@@ -71,6 +77,8 @@ class QualityMonitor:
         self._seen_at_sample = self._seen
         # Corrections are left out: the model has seen them, under the wrong label.
         usable = np.flatnonzero((examples.weights > 0) & (examples.was < 0))
+        if seen:
+            usable = usable[~seen(usable)]
         if not len(usable):
             return
         if sizes := model.class_sizes():

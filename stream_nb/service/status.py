@@ -63,6 +63,7 @@ class Status:
     throttled_seconds: float = 0.0
     saved_at: float | None = None  # when, by `clock`, the snapshot last held all that was learned
     caught_up: bool = False  # with the ends of the labeled topic that were seen at the start
+    progress: float = 0.0  # the share of the way to those ends
     halted: str | None = None  # why learning has stopped at a record
     outages: dict[str, Fault] = field(default_factory=dict)  # by loop
     conditions: dict[str, Fault] = field(default_factory=dict)  # lasting faults, by their subject
@@ -150,6 +151,8 @@ def log_status(status: Status, state: ModelState) -> None:
         "model": state.records,
         "classes": len(state.model.class_sizes()),
     }
+    if keys := state.keys:
+        figures["keys"] = keys.live
     if quality.accuracy is not None:
         figures["accuracy"] = round(quality.accuracy, 3)
     by_loop = FaultKind.KAFKA_OUTAGE, FaultKind.STUCK

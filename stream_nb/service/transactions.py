@@ -89,11 +89,11 @@ def make_predictor(loop: Loop) -> Predictor:
     settings, state, registry = loop.settings, loop.state, loop.registry
     reading = state.schema, settings.prediction, state.options, registry
     if settings.predictions_format != "avro":
-        return Predictor(*reading, settings.predictions_format)
+        return Predictor(*reading, settings.predictions_format, settings.names.one_input)
     if not registry:
         raise UsageError(AVRO_NEEDS_REGISTRY)
     subject = f"{settings.names.predictions}-value"
-    return AvroPredictor(*reading, partial(registry.register, subject))
+    return AvroPredictor(*reading, partial(registry.register, subject), settings.names.one_input)
 
 
 class TransactionalScorer:
@@ -185,14 +185,14 @@ class TransactionalScorer:
         output = ProducerRecords(keys, self._predictor.encode(predictions), headers)
         batch.columns.reject(output.too_large(topic.batch_bytes), reasons.PREDICTION_TOO_LARGE)
         good = batch.errors == 0 if batch.errors.any() else slice(None)
-        if batch.errors.any():
+        if batch.any_rejected():
             rejected = *batch.rejected(), self._predictor.decoder.names
             packed += outgoing.pack_rejections(self._in_use.rejected, self._source, *rejected)
             transaction.on_commit.append(partial(status.count_rejections, "unlabeled", *rejected))
         partitions, best = records.locations[0][good], predictions.scores.best[good]
         packed += outgoing.pack_copartitioned(topic, partitions, output.take(good))
         size = sum(each.size_in_bytes() for each in packed)
-        self._limit.record_size = size / records.size
+        self._limit.record_size = size / records.size or self._limit.record_size
         transaction.size += size
         transaction.batches += packed
         transaction.on_commit.append(partial(status.count_answers, best, records.timestamps[good]))

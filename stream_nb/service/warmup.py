@@ -10,17 +10,20 @@ from dataclasses import replace
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import MissingExtraError, RegistryOutageError
 from stream_nb.formats.avro_predictions import AvroPredictor
-from stream_nb.formats.batch import ConsumerRecords
+from stream_nb.formats.batch import KEY, ConsumerRecords
+from stream_nb.formats.columns import UNAVAILABLE
 from stream_nb.formats.decoder import RecordDecoder
 from stream_nb.formats.json_scanner import split_array
 from stream_nb.formats.predictions import Predictor
 from stream_nb.formats.registry import RegistryDecoder, frame_of, without_schema_header
 from stream_nb.formats.schemas import RegisteredSchema, SchemaId
 from stream_nb.kafka import incoming, outgoing
+from stream_nb.kafka.partitioner import partitions_of
 from stream_nb.kafka.topics import Topic
 from stream_nb.kafka.wire import ProducerRecords
 from stream_nb.settings import KINDS, Field, PredictionOptions, ReadOptions, Schema
@@ -45,6 +48,8 @@ def warm_up(kinds: set[str], options: ReadOptions) -> None:
     state.model.digest()
     without_schema_header(records.headers)
     _warm_up_paths()
+    if options.keyed:
+        _warm_up_keys(schema, records)
     settings = schema, PredictionOptions(), replace(options, schema_registry=None)
     explaining = Predictor(schema, PredictionOptions(explain=True))
     predictors = [Predictor(*settings), explaining]
@@ -73,6 +78,20 @@ def _warm_up_paths() -> None:
     RecordDecoder(schema, ReadOptions(envelope="connect"))(_as_if_fetched([record]))
 
 
+def _warm_up_keys(schema: Schema, records: ConsumerRecords) -> None:
+    """Each record replaces the one before it, and the last has a value left out."""
+    state = ModelState(schema, ReadOptions(envelope="debezium", keyed=True))
+    table = records.table.copy()
+    table[KEY : KEY + 2] = 0
+    batch = state.decoder()(records._replace(table=table))
+    assert state.latest
+    state.latest.are_counted(batch, np.arange(1))
+    state.learn(batch)
+    batch.columns.spans[0, -1] = UNAVAILABLE, 0, 0
+    list(state.prepare(batch))
+    partitions_of(records.values, 1)
+
+
 class _Schemas:
     def schemas(self, ids: Collection[SchemaId]) -> dict[SchemaId, RegisteredSchema]:
         proto = RegisteredSchema("PROTOBUF", 'syntax = "proto3"; message A {}', {})
@@ -89,4 +108,4 @@ def _warm_up_registry() -> None:
 if __name__ == "__main__":
     missing = set() if importlib.util.find_spec("PIL") else {"image"}
     registry = "http://never-asked.invalid" if importlib.util.find_spec("fastavro") else None
-    warm_up(set(KINDS) - missing, ReadOptions(format="text", schema_registry=registry))
+    warm_up(set(KINDS) - missing, ReadOptions(format="text", schema_registry=registry, keyed=True))

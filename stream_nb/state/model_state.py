@@ -1,20 +1,26 @@
 """The one owner of what is learned."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Self
 
 import numpy as np
 
-from stream_nb.errors import MergeError
+from stream_nb.errors import MergeError, UsageError
 from stream_nb.formats.batch import RecordBatch
 from stream_nb.formats.decoder import RecordDecoder
 from stream_nb.formats.schemas import SchemaSource
 from stream_nb.model.model import Model
 from stream_nb.model.statistics import Examples
 from stream_nb.settings import ReadOptions, Schema, ScoringOptions
-from stream_nb.state.offsets import NO_EPOCH, Coverage, OffsetRanges
+from stream_nb.state.keyed import LatestRecords
+from stream_nb.state.offsets import NO_EPOCH, Coverage, KeyCounts, OffsetRanges
 from stream_nb.state.snapshot import PythonOptions, Snapshot
+
+KEYED_LEARNS_FROM_TOPIC = (
+    "a keyed model learns only from its topic, which it counts again at each start: "
+    "add records with send --key, or use another model"
+)
 
 
 class ModelState:
@@ -36,6 +42,9 @@ class ModelState:
         self.offsets = offsets or OffsetRanges()
         self.from_files = False
         self.python = PythonOptions()
+        # A snapshot holds no records, so a keyed state that comes from one can learn no more.
+        self.latest = LatestRecords(self.decoder()) if self.options.keyed else None
+        self._stored_keys: KeyCounts | None = None
 
     @classmethod
     def of(cls, snapshot: Snapshot, scoring: ScoringOptions | None = None) -> Self:
@@ -52,6 +61,7 @@ class ModelState:
             model.fit_weights()
         self.model, self.options, self.python = model, options or snapshot.options, snapshot.python
         self.offsets, self.from_files = snapshot.offsets, snapshot.from_files
+        self._stored_keys, self.latest = snapshot.keys, None
 
     @property
     def schema(self) -> Schema:
@@ -67,9 +77,14 @@ class ModelState:
         return self.model.statistics.classes
 
     @property
+    def keys(self) -> KeyCounts | None:
+        """None unless the model is keyed."""
+        return latest.counts if (latest := self.latest) else self._stored_keys
+
+    @property
     def coverage(self) -> Coverage:
         with self.model.learning_lock:
-            return Coverage(self.records, self.offsets, self.from_files)
+            return Coverage(self.records, self.offsets, self.from_files, self.keys)
 
     def decoder(self, registry: SchemaSource | None = None) -> RecordDecoder:
         """For the labeled topic's records."""
@@ -82,7 +97,16 @@ class ModelState:
             named = replace(self.offsets, topic=topic, topic_id=topic_id)
             self.offsets = named.resumed(starts, accept_gap)
 
-    def within_class_limit(self, batch: RecordBatch) -> tuple[RecordBatch, str | None]:
+    def prepare(self, batch: RecordBatch) -> Iterator[tuple[RecordBatch, str | None]]:
+        """A topic's batch as it is to be learned, in parts, each with any reason to halt after it.
+
+        Learn each part before taking the next.
+        """
+        return map(
+            self._within_class_limit, self.latest.completed(batch) if self.latest else [batch]
+        )
+
+    def _within_class_limit(self, batch: RecordBatch) -> tuple[RecordBatch, str | None]:
         """A topic's batch up to any record with one class too many, and why it was cut there.
 
         To skip that record would make the counts depend on the order of records.
@@ -105,8 +129,12 @@ class ModelState:
 
         `epoch_before` gives the leader epoch of the record before a partition's offset.
         """
+        if self.options.keyed and not (self.latest and batch.source):
+            raise UsageError(KEYED_LEARNS_FROM_TOPIC)
         with self.model.learning_lock:
             self.model.learn(batch.labeled())
+            for displaced in self.latest.replace(batch) if self.latest else ():
+                self.model.learn(displaced.labeled().undone())
             if batch.source is None:
                 self.from_files = True
                 return
@@ -116,6 +144,8 @@ class ModelState:
 
     def take(self, other: ModelState) -> None:
         """Add the counts of a state with the same settings, which must not be used again."""
+        if self.options.keyed:
+            raise UsageError(KEYED_LEARNS_FROM_TOPIC)
         with self.model.learning_lock:
             offsets = self.offsets.merged(other.offsets)
             self.model.take(other.model)
@@ -124,7 +154,7 @@ class ModelState:
     def merge(self, other: Snapshot) -> None:
         """Add a snapshot's counts, or raise MergeError and add nothing."""
         _check_schemas(self.schema, other.statistics.schema)
-        options = self.options
+        options, keys = self.options, _merged_keys(self.coverage, other.coverage)
         if other.offsets.partitions:  # a topic goes on being read as it was
             options = replace(other.options, max_classes=self.options.max_classes)
             alike = options.counts_like(self.options) and options.classes == self.options.classes
@@ -145,6 +175,7 @@ class ModelState:
             self.model.merge(other.statistics)
             self.offsets, self.from_files = offsets, self.from_files or other.from_files
             self.options, self.python = options, self.python.merged(other.python)
+            self._stored_keys, self.latest = keys, None
 
     def snapshot(self, fit_weights: bool = True) -> Snapshot:
         """Learning pauses only while the counts are copied."""
@@ -152,9 +183,11 @@ class ModelState:
             self.model.fit_weights()
         with self.model.learning_lock:
             counts, weights = self.model.export(), self.model.weights
-            return Snapshot(
-                counts, self.options, self.offsets, self.from_files, weights, self.python
-            )
+            origin, keys = (self.options, self.offsets, self.from_files), self.keys
+        if keys:
+            counts = counts.without_traces()
+            weights = weights and weights.only_of(counts.classes, counts.sample.identities)
+        return Snapshot(counts, *origin, weights, self.python, keys)
 
 
 def first_past_class_limit(examples: Examples, known: Collection[str], limit: int) -> int | None:
@@ -168,6 +201,23 @@ def first_past_class_limit(examples: Examples, known: Collection[str], limit: in
     codes, firsts = np.unique(used, return_index=True)
     arrivals = np.sort(firsts[np.isin(codes, new)])
     return int(arrivals[room]) // 2 if len(arrivals) > room else None
+
+
+def _merged_keys(ours: Coverage, theirs: Coverage) -> KeyCounts | None:
+    """Keyed counts add up only where no key can be in both."""
+    if not (ours.keys or theirs.keys):
+        return None
+    if any(each.records and not each.keys for each in (ours, theirs)):
+        raise MergeError("cannot merge a keyed model with one that is not keyed")
+    held = ({each.partition for each in side.offsets.ranges} for side in (ours, theirs))
+    if shared := set.intersection(*held):
+        raise MergeError(
+            f"cannot merge keyed models that overlap in partition {min(shared)}, where the records "
+            "of one may replace those of the other"
+        )
+    return KeyCounts(
+        *map(sum, zip(ours.keys or KeyCounts(), theirs.keys or KeyCounts(), strict=True))
+    )
 
 
 def _check_schemas(ours: Schema, theirs: Schema) -> None:

@@ -94,6 +94,15 @@ class OffsetRanges:
                 start = max(start, high)
         return rest
 
+    def since(self, log_starts: dict[int, int]) -> OffsetRanges:
+        """Without what lies before these offsets."""
+        partitions = {
+            index: tuple((max(start, first), end) for start, end in ranges if end >= first)
+            for index, ranges in self.partitions.items()
+            for first in [log_starts.get(index, 0)]
+        }
+        return replace(self, partitions=partitions)
+
     def covers(self, other: OffsetRanges) -> bool:
         return not other.without(self)
 
@@ -123,17 +132,32 @@ class OffsetRanges:
         return offsets
 
 
+class KeyCounts(NamedTuple):
+    """What the records of a keyed topic have done, as far as the log still shows it."""
+
+    live: int = 0  # keys that have a record now, with a label or without
+    updates: int = 0
+    erasures: int = 0
+    rejected: int = 0
+
+
 class Coverage(NamedTuple):
     """Which records some counts hold."""
 
     records: int
     offsets: OffsetRanges
     from_files: bool  # whether they hold any that are not in the topic, as from train or Python
+    keys: KeyCounts | None = None  # of a keyed model
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether no record has been accepted. Such counts bind nobody to their options."""
+        return not (self.records or (self.keys and (self.keys.live or self.keys.erasures)))
 
     @property
     def all_rejected(self) -> bool:
         """Whether a topic was read, and gave nothing. Its options were then probably wrong."""
-        return not self.records and bool(self.offsets.ranges)
+        return self.is_blank and bool(self.keys.rejected if self.keys else self.offsets.ranges)
 
     def lacks(self, old: Coverage, owns_files: bool, filtered: bool = False) -> str | None:
         """What would be lost if these counts replaced the `old` ones, if anything.
@@ -141,8 +165,9 @@ class Coverage(NamedTuple):
         Records from files leave no offsets to compare. With `owns_files` the caller vouches that
         those in `old` are its own, because it began from that snapshot or it wrote it.
         Fewer records are no loss if these were `filtered` by other options, unless none is left.
+        Nor are they in a keyed model, whose records can be erased.
         """
-        if not old.records or (owns_files and not old.offsets.topic_id):
+        if old.is_blank or (owns_files and not old.offsets.topic_id):
             return None
         if old.from_files and not (owns_files and self.from_files):
             return "it holds counts from files"
@@ -153,7 +178,8 @@ class Coverage(NamedTuple):
                 f"it holds offsets {start} to {end - 1} of {old.offsets.topic} partition "
                 f"{partition}, where the new counts have a gap"
             )
-        if self.records < old.records and not (filtered and self.records):
+        explained = self.records if filtered else self.keys and not self.all_rejected
+        if self.records < old.records and not explained:
             return (
                 f"it has learned {old.records:,} records and the same offsets now give "
                 f"{self.records:,} (compaction, or other options)"

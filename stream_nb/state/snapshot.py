@@ -30,7 +30,7 @@ from stream_nb.settings import (
     Schema,
     ScoringOptions,
 )
-from stream_nb.state.offsets import Coverage, OffsetRanges
+from stream_nb.state.offsets import Coverage, KeyCounts, OffsetRanges
 
 VERSION = 2  # written; version 1 is still read
 
@@ -63,10 +63,11 @@ class Snapshot:
     from_files: bool = False
     weights: Weights | None = None
     python: PythonOptions = field(default_factory=PythonOptions)
+    keys: KeyCounts | None = None  # of a keyed model
 
     @property
     def coverage(self) -> Coverage:
-        return Coverage(self.statistics.records, self.offsets, self.from_files)
+        return Coverage(self.statistics.records, self.offsets, self.from_files, self.keys)
 
     @property
     def configuration(self) -> tuple[Schema, ReadOptions]:
@@ -82,6 +83,7 @@ class _Origin(msgspec.Struct):
     files: bool = False
     epochs: dict[int, Annotated[int, msgspec.Meta(ge=-1, lt=2**31)]] = {}
     catching_up: bool = False
+    keys: KeyCounts | None = None
 
 
 class _Header(msgspec.Struct):
@@ -142,7 +144,8 @@ def decode(data: bytes) -> Snapshot:
     offsets = OffsetRanges(
         origin.topic, origin.topic_id, origin.offsets, origin.epochs, origin.catching_up
     )
-    return Snapshot(contents, header.rules, offsets, origin.files, weights, header.python)
+    keys = (origin.keys or KeyCounts()) if header.rules.keyed else None
+    return Snapshot(contents, header.rules, offsets, origin.files, weights, header.python, keys)
 
 
 def _pieces(snapshot: Snapshot) -> Iterator[bytes]:
@@ -160,6 +163,7 @@ def _pieces(snapshot: Snapshot) -> Iterator[bytes]:
             snapshot.from_files,
             offsets.epochs,
             offsets.catching_up,
+            snapshot.keys,
         ),
         weights=snapshot.weights,
         python=snapshot.python,

@@ -23,6 +23,7 @@ class StatusCollector(Collector):
         yield from self._records()
         yield from self._health()
         yield from self._model()
+        yield from self._keys()
         yield from self._quality()
 
     def _records(self) -> Iterator[Metric]:
@@ -57,6 +58,8 @@ class StatusCollector(Collector):
     def _health(self) -> Iterator[Metric]:
         status = self._status
         yield _gauge("caught_up", "1 once the backlog at start is learned.", {(): status.caught_up})
+        progress = 1.0 if status.caught_up else status.progress
+        yield _gauge("catch_up_ratio", "The share of that backlog learned.", {(): progress})
         yield _gauge("halted", "1 while learning is halted.", {(): status.halted is not None})
         yield _gauge("ready", "1 while /readyz says so.", {(): not status.why_not_ready()})
         kinds = {fault.kind for fault in status.faults()}
@@ -80,6 +83,18 @@ class StatusCollector(Collector):
         yield _gauge("model_classes", "Classes to choose from.", {(): len(model.class_sizes())})
         yield _gauge("model_cells", "Pairs of feature and class held.", {(): table.cells})
         yield _gauge("model_size_bytes", "Memory kept for counts.", {(): table.store.size})
+
+    def _keys(self) -> Iterator[Metric]:
+        """Only a keyed model has samples."""
+        keys, latest = self._state.keys, self._state.latest
+        yield _gauge("keys_live", "Keys that have a record.", {(): keys and keys.live})
+        yield _counter(
+            "keys_updated", "Records replaced by later ones.", {(): keys and keys.updates}
+        )
+        yield _counter("keys_erased", "Records erased.", {(): keys and keys.erasures})
+        yield _gauge(
+            "keys_size_bytes", "Memory kept for keys.", {(): latest.size if latest else None}
+        )
 
     def _quality(self) -> Iterator[Metric]:
         report = self._status.quality.report()

@@ -66,6 +66,8 @@ class Overview:
         return {
             **self._moment(report)._asdict(),
             "caught_up": status.caught_up,
+            "progress": status.progress,
+            "keys": keys._asdict() if (keys := self._state.keys) else None,
             "faults": [{"title": fault.kind.title, "message": fault.message} for fault in faults],
             "incidents": [
                 {"time": at, "message": fault.message}

@@ -12,6 +12,7 @@ from stream_nb.errors import BrokerError, StreamNBError, UsageError
 from stream_nb.jobs import send
 from stream_nb.kafka import cluster
 from stream_nb.kafka.topics import Topic, Topics
+from stream_nb.kafka.wire import ProducerRecords
 from tests.stream.helpers import RUN, jsonl, words
 from tests.support.commands import stream_nb
 
@@ -83,4 +84,4 @@ def test_send_names_tmpdir_when_it_has_no_room(monkeypatch):
     monkeypatch.setattr(send.tempfile, "TemporaryFile", lambda: nullcontext(full))
     sender = send.Sender(cluster.Cluster(), Topic("topic", "", 1))
     with pytest.raises(StreamNBError, match=r"nothing was sent.*No space.*TMPDIR"):
-        sender.send_atomically([ByteStrings.of([b"record"])], "id", None)
+        sender.send_atomically([ProducerRecords.of_values(ByteStrings.of([b"record"]))], "id", None)

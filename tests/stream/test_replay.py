@@ -77,7 +77,7 @@ def test_a_compacted_log_replays_to_its_end_but_replaces_a_snapshot_only_by_forc
         site.create("labeled", 1, config)
         site.produce("labeled", words(1), key=b"kept")
         site.produce("labeled", words(5, 1), key=b"same")
-        site(*LEARN)
+        site(*LEARN, "--no-keyed")
         site.produce("labeled", words(9, 6), {"linger.ms": 100}, key=b"same")
         site.produce("labeled", words(1, 15), key=b"last")
         eventually(lambda: len(site.consume("labeled")) == 3)

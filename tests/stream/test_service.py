@@ -117,7 +117,7 @@ def test_topics_are_made_so_that_nothing_is_lost_and_input_waits_for_a_model(sit
 def test_a_labeled_topic_that_forgets_gets_warnings_and_is_left_as_it_is(site):
     config = {"cleanup.policy": "compact,delete", "retention.ms": "86400000"}
     site.create("labeled", 2, config | {"retention.bytes": "1000000"})
-    log = site(*LEARN).stderr
+    log = site(*LEARN, "--no-keyed").stderr
     assert all(text in log for text in ("compacted", "retention.ms=86400000", "retention.bytes="))
     assert settings(site, "labeled").items() >= config.items()
 
