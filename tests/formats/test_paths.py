@@ -255,7 +255,7 @@ EVENT = {"before": None, "after": {"text": "a", "label": "b"}, "op": "c", "sourc
     ("record", "cause"),
     [
         ({"schema": {}, "payload": {"text": "a"}}, "give --envelope connect"),
-        (EVENT, "Debezium change event.*after.title.*--envelope"),
+        (EVENT, "--envelope debezium"),
         ({"schema": {}, "payload": EVENT}, "Debezium change event.*--envelope"),
         (b'\0\0\0\0\7{"text": "a"}', "give --schema-registry"),
         (json.dumps(json.dumps({"text": "a"})).encode(), "object inside a string"),
