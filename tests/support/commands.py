@@ -13,7 +13,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 COMMAND = [sys.executable, "-m", "stream_nb"]
 FORKSERVER = Path(__file__).with_name("forkserver.py")
-WITH_BROKER = {"send", "run", "tail", "replay"}
+WITH_BROKER = {"send", "run", "tail", "replay", "join", "retract"}
 
 
 @functools.cache
