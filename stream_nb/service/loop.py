@@ -1,9 +1,9 @@
-"""What both loops share: their settings, and riding out outages with fresh clients."""
+"""What the loops share: their settings, and riding out outages with fresh clients."""
 
 import logging
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from stream_nb.errors import MissingTopicError, OutageError
@@ -56,34 +56,24 @@ class Interval:
         self._next = self._clock() + self._seconds
 
 
-class Loop:
+class RetryingLoop:
     """Runs `attempt` until it returns, starting it afresh after each outage."""
 
     name: str
-    stream: str  # the role of the topic that it reads
 
     def __init__(
-        self,
-        settings: ServiceSettings,
-        state: ModelState,
-        status: Status,
-        stop: threading.Event,
-        watcher: TopicWatcher,
+        self, status: Status, stop: threading.Event, streams: Sequence[str], until_idle: bool
     ) -> None:
-        self.settings, self.state, self.status, self.stop = settings, state, status, stop
-        self.watcher, status.lag[self.stream] = watcher, None
-        self.accepted_before = False  # whether an earlier run accepted a record of the stream
+        """`streams` are the roles of the topics that it reads."""
+        self.status, self.stop, self._streams, self._until_idle = status, stop, streams, until_idle
         self._backoff = 0.0
         self._missing_since: float | None = None
         self._causes: set[str] = set()  # that have been logged in this outage
-        self._registry = settings.cluster.registry(state.options.schema_registry)
+        self._forget_lag()
 
     @property
     def registry(self) -> SchemaRegistry | None:
-        """A reloaded snapshot can name another."""
-        if (url := self.state.options.schema_registry) != (self._registry and self._registry.url):
-            self._registry = self.settings.cluster.registry(url)
-        return self._registry
+        raise NotImplementedError
 
     def attempt(self) -> None:
         raise NotImplementedError
@@ -97,7 +87,7 @@ class Loop:
                 self.attempt()
                 break
             except TopicChangedError:
-                self.status.lag[self.stream] = None
+                self._forget_lag()
                 self._backoff = max(self._backoff, 0.1)  # brokers hear of a change one by one
             except OutageError as error:
                 self._note_outage(error)
@@ -109,6 +99,48 @@ class Loop:
         self._causes.clear()
         if self.status.outages.pop(self.name, None):
             log.info("%s has resumed", self.name)
+
+    def _note_outage(self, error: OutageError) -> None:
+        self._forget_lag()
+        now = self.status.clock()
+        self.status.outages[self.name] = Fault.of_outage(self.name, error)
+        if isinstance(error, MissingTopicError) and self._until_idle:
+            self._missing_since = self._missing_since or now
+            if now - self._missing_since > _TOPIC_PATIENCE:
+                raise error
+        if (cause := re.sub(r"\d+", "", str(error))) not in self._causes:
+            self._causes.add(cause)
+            log.warning("%s is interrupted, and will try again: %s", self.name, error)
+        self._backoff = min(self._backoff * 2 + 0.1, _LONGEST_BACKOFF)
+
+    def _forget_lag(self) -> None:
+        self.status.lag.update(dict.fromkeys(self._streams))
+
+
+class Loop(RetryingLoop):
+    """One of the service's two."""
+
+    stream: str  # the role of the topic that it reads
+
+    def __init__(
+        self,
+        settings: ServiceSettings,
+        state: ModelState,
+        status: Status,
+        stop: threading.Event,
+        watcher: TopicWatcher,
+    ) -> None:
+        super().__init__(status, stop, [self.stream], settings.until_idle)
+        self.settings, self.state, self.watcher = settings, state, watcher
+        self.accepted_before = False  # whether an earlier run accepted a record of the stream
+        self._registry = settings.cluster.registry(state.options.schema_registry)
+
+    @property
+    def registry(self) -> SchemaRegistry | None:
+        """A reloaded snapshot can name another."""
+        if (url := self.state.options.schema_registry) != (self._registry and self._registry.url):
+            self._registry = self.settings.cluster.registry(url)
+        return self._registry
 
     def check_rejections(self) -> None:
         """Raise or clear the fault that all records are rejected."""
@@ -127,15 +159,3 @@ class Loop:
             fault = Fault(FaultKind.ALL_REJECTED, f"{problem} ({reason}); {advice}")
         # With --until-idle it is told at the end, when more is known.
         self.status.set_fault(self.stream, fault, logged=not self.settings.until_idle)
-
-    def _note_outage(self, error: OutageError) -> None:
-        self.status.lag[self.stream], now = None, self.status.clock()
-        self.status.outages[self.name] = Fault.of_outage(self.name, error)
-        if isinstance(error, MissingTopicError) and self.settings.until_idle:
-            self._missing_since = self._missing_since or now
-            if now - self._missing_since > _TOPIC_PATIENCE:
-                raise error
-        if (cause := re.sub(r"\d+", "", str(error))) not in self._causes:
-            self._causes.add(cause)
-            log.warning("%s is interrupted, and will try again: %s", self.name, error)
-        self._backoff = min(self._backoff * 2 + 0.1, _LONGEST_BACKOFF)

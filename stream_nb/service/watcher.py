@@ -58,7 +58,7 @@ class TopicWatcher:
             )
         return topic
 
-    def check_output(self, topics: Topics, topic: Topic) -> None:
+    def check_output(self, topics: Topics, topic: Topic, redo: str = "answer") -> None:
         """Report a truncation of a topic that we write. Only a new leader can bring one."""
         ends = topics.end_positions(topic)
         before = self._ends.get(topic.id, {})
@@ -68,6 +68,6 @@ class TopicWatcher:
             self._status.report(
                 FaultKind.RECORDS_LOST,
                 f"{topic.name} partition {partition} was truncated, and has lost what was written "
-                f"from offset {offset or 0} on: to answer again, reset the group's offsets",
+                f"from offset {offset or 0} on: to {redo} again, reset the group's offsets",
             )
         self._ends[topic.id] = ends

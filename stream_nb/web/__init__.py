@@ -3,11 +3,16 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from stream_nb.errors import UsageError, require
 from stream_nb.service.status import Status
 from stream_nb.settings import PredictionOptions
 from stream_nb.state import ModelState
+
+if TYPE_CHECKING:
+    from stream_nb.web.monitoring import MonitoringRoutes
+    from stream_nb.web.server import Address
 
 
 @contextmanager
@@ -15,9 +20,17 @@ def serve(
     state: ModelState, status: Status, options: PredictionOptions, address: str, token: str | None
 ) -> Iterator[str]:
     """Answer HTTP at `[HOST:]PORT` from a thread of its own, and yield the URL."""
+    bound = _checked_address(address, token)
+    from stream_nb.web.app import Routes
+
+    with _serving(Routes(state, status, options, bound.host, token), bound) as url:
+        yield url
+
+
+def _checked_address(address: str, token: str | None) -> Address:
     require("aiohttp", "http")
     require("prometheus_client", "http")
-    from stream_nb.web import app, server
+    from stream_nb.web import server
 
     bound = server.Address.parse(address)
     if token is None and not bound.is_loopback:
@@ -27,6 +40,12 @@ def serve(
         )
     if token is not None and not re.fullmatch(r"[!-~]+", token):
         raise UsageError("--http-token must be printable ASCII, with no spaces or line breaks")
-    application = app.Routes(state, status, options, bound.host, token).application()
-    with bound.listen() as listener, server.running(application, listener):
+    return bound
+
+
+@contextmanager
+def _serving(routes: MonitoringRoutes, bound: Address) -> Iterator[str]:
+    from stream_nb.web import server
+
+    with bound.listen() as listener, server.running(routes.application(), listener):
         yield bound.url(listener.getsockname()[1])

@@ -15,29 +15,22 @@ from stream_nb.state import ModelState
 type Series = Mapping[tuple[str, ...], float | None]
 
 
-class StatusCollector(Collector):
-    def __init__(self, state: ModelState, status: Status) -> None:
-        self._state, self._status = state, status
+class HealthCollector(Collector):
+    """What the service and join have in common, so that the same alerts watch both."""
+
+    def __init__(self, status: Status) -> None:
+        self._status = status
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._records()
+        yield from self._streams()
         yield from self._health()
-        yield from self._model()
-        yield from self._keys()
-        yield from self._quality()
 
-    def _records(self) -> Iterator[Metric]:
+    def _streams(self) -> Iterator[Metric]:
         status = self._status
-        yield _counter("records_learned", "Labeled records learned.", {(): status.learned})
-        yield _counter("records_scored", "Predictions committed.", {(): status.scored})
-        abstained: Series = {(why,): status.abstained[why] for why in ABSTENTIONS.values()}
-        yield _counter("records_abstained", "Predictions with no label.", abstained, "reason")
         rejected: Series = {tuple(key): count for key, count in dict(status.rejected).items()}
         yield _counter("records_rejected", "Unusable records.", rejected, "stream", "reason")
         yield _counter("transaction_aborts", "Transactions given up.", {(): status.aborts})
         yield _counter("records_skipped", "Expired before an answer.", {(): status.skipped})
-        text = "Time for which a quota has held predictions back."
-        yield _counter("throttled_seconds", text, {(): status.throttled_seconds})
         unknown: Series = {(stream,): status.total_lag(stream) is None for stream in status.lag}
         yield _gauge("lag_unknown", "1 while a topic's lag is not known.", unknown, "stream")
         lags: Series = {
@@ -47,13 +40,6 @@ class StatusCollector(Collector):
             for partition, lag in partitions.items()
         }
         yield _gauge("lag_records", "Records not yet dealt with.", lags, "stream", "partition")
-        bounds = map(floatToGoString, (*LATENCY_BOUNDS, float("inf")))
-        yield HistogramMetricFamily(
-            "stream_nb_prediction_latency_seconds",
-            "Time from a record's timestamp to the commit of its prediction.",
-            buckets=list(zip(bounds, status.latencies.cumsum().tolist(), strict=True)),
-            sum_value=status.latency_sum,
-        )
 
     def _health(self) -> Iterator[Metric]:
         status = self._status
@@ -75,6 +61,35 @@ class StatusCollector(Collector):
             yield _gauge(name, text, {(loop,): loop in failing for loop in loops}, "loop")
         text = "Time since the snapshot last held all that was learned."
         yield _gauge("snapshot_age_seconds", text, {(): status.snapshot_age()})
+
+
+class StatusCollector(HealthCollector):
+    def __init__(self, state: ModelState, status: Status) -> None:
+        super().__init__(status)
+        self._state = state
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._records()
+        yield from super().collect()
+        yield from self._model()
+        yield from self._keys()
+        yield from self._quality()
+
+    def _records(self) -> Iterator[Metric]:
+        status = self._status
+        yield _counter("records_learned", "Labeled records learned.", {(): status.learned})
+        yield _counter("records_scored", "Predictions committed.", {(): status.scored})
+        abstained: Series = {(why,): status.abstained[why] for why in ABSTENTIONS.values()}
+        yield _counter("records_abstained", "Predictions with no label.", abstained, "reason")
+        text = "Time for which a quota has held predictions back."
+        yield _counter("throttled_seconds", text, {(): status.throttled_seconds})
+        bounds = map(floatToGoString, (*LATENCY_BOUNDS, float("inf")))
+        yield HistogramMetricFamily(
+            "stream_nb_prediction_latency_seconds",
+            "Time from a record's timestamp to the commit of its prediction.",
+            buckets=list(zip(bounds, status.latencies.cumsum().tolist(), strict=True)),
+            sum_value=status.latency_sum,
+        )
 
     def _model(self) -> Iterator[Metric]:
         model = self._state.model
