@@ -9,7 +9,7 @@ import click
 
 from stream_nb.cli import terminal
 from stream_nb.cli.kafka_commands import broker, demo, peek, replay, run, send, tail
-from stream_nb.cli.label_commands import retract
+from stream_nb.cli.label_commands import join, retract
 from stream_nb.cli.offline_commands import evaluate, inspect, merge, predict, train
 from stream_nb.errors import StreamNBError, UsageError
 
@@ -76,7 +76,7 @@ def cli() -> None:
     """
 
 
-_WITH_KAFKA = demo, broker, peek, send, run, tail, replay, retract
+_WITH_KAFKA = demo, broker, peek, send, run, tail, replay, join, retract
 for command in *_WITH_KAFKA, train, predict, evaluate, merge, inspect:
     cli.add_command(command)
     for option in command.params:

@@ -161,13 +161,7 @@ def send(sources: tuple[str, ...], unlabeled: bool, key: str | None, **shared: A
     metavar="SECONDS",
     help="Time between snapshots.",
 )
-@click.option(
-    "--log-format",
-    type=click.Choice(["text", "json"]),
-    default="text",
-    show_default=True,
-    help="Of the lines on stderr.",
-)
+@options.log_format
 @options.accept_gap
 @options.model
 @options.cluster

@@ -1,13 +1,84 @@
 """The commands that bring labels to their inputs, and take them back."""
 
 import json
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
 
 from stream_nb.cli import options, terminal, times
-from stream_nb.cli.options import ParsedOptions
+from stream_nb.cli.options import ParsedOptions, warn_unused
 from stream_nb.cli.terminal import log, printable
+
+
+@click.command()
+@click.option("--labels-topic", metavar="TOPIC", help="[default: NAME.labels]")
+@click.option(
+    "--id",
+    "id_field",
+    default="id",
+    show_default=True,
+    metavar="FIELD",
+    help="What an input and its label share: a field, a path or _key.",
+)
+@click.option("--label", metavar="FIELD", help="A label record's class.  [default: label]")
+@click.option(
+    "--label-wait",
+    type=times.duration,
+    default="7d",
+    show_default=True,
+    metavar="DURATION",
+    help="How far apart an input and its label may be, in s, m, h or d.",
+)
+@click.option(
+    "--state",
+    type=options.FILE,
+    help="Where records wait; a cache of the two topics.  [default: NAME.join.sqlite]",
+)
+@click.option("--until-idle", is_flag=True, help="Exit once caught up.")
+@click.option("--http", metavar="[HOST:]PORT", help="Serve /metrics, /healthz and /readyz.")
+@options.http_token
+@options.log_format
+@options.model
+@options.cluster
+def join(http: str | None, http_token: str | None, log_format: str, **shared: Any) -> None:
+    """Join labels that come later to their inputs, by id.
+
+    For a label such as {"id": "a1", "label": "spam"}, the input with that id goes to the labeled
+    topic. A later label replaces it, and a null one erases it.
+
+    \b
+    Examples:
+      stream-nb join --http 8081
+      stream-nb join --id _key --label-wait 30d --until-idle
+    """
+    stop = terminal.stop_signal()
+    terminal.set_up_logging("json" if log_format == "json" else "stamped")
+    from stream_nb import web
+    from stream_nb.jobs.join.loop import JoinLoop
+    from stream_nb.jobs.join.settings import JoinNames, JoinSettings
+    from stream_nb.jobs.join.status import JoinStatus
+    from stream_nb.jobs.join.store import Store
+
+    parsed, status = ParsedOptions(shared), JoinStatus()
+    stored = parsed.store.load_if_present()
+    reading = parsed.overrides.read_options(stored.options if stored else None)
+    settings = JoinSettings(
+        parsed.cluster,
+        JoinNames.beside(parsed.names, parsed["labels_topic"]),
+        replace(reading, label=parsed["label"] or "label"),  # the model's is a field of its inputs
+        state=parsed["state"] or Path(f"{parsed['name']}.join.sqlite"),
+        **parsed.pick("id_field", "label_wait", "until_idle"),
+    )
+    del stored  # a model can be larger than all that join holds
+    with ExitStack() as stack:
+        if http:
+            log.info("serving %s", stack.enter_context(web.serve_join(status, http, http_token)))
+        else:
+            warn_unused("without --http", "http_token")
+        JoinLoop(settings, stack.enter_context(Store(settings.state)), status, stop).run()
 
 
 def _field_and_value(text: str) -> tuple[str, str]:

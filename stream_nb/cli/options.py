@@ -162,9 +162,17 @@ accept_gap = option(
     is_flag=True,
     help="Go on although the log has lost records that were not yet read.",
 )
+http_token = option("--http-token", metavar="TOKEN", help="A bearer token; needed beyond loopback.")
 http = _group(
     option("--http", metavar="[HOST:]PORT", help="Serve /predict, /metrics, health and a page."),
-    option("--http-token", metavar="TOKEN", help="A bearer token; needed beyond loopback."),
+    http_token,
+)
+log_format = option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    show_default=True,
+    help="Of the lines on stderr.",
 )
 as_json = option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 force = option("--force", is_flag=True, help="Replace a snapshot even with one that knows less.")

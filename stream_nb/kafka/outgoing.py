@@ -15,6 +15,7 @@ from stream_nb.formats import reasons
 from stream_nb.formats.batch import ConsumerRecords
 from stream_nb.jit import Bytes, Int32s, Ints, as_array
 from stream_nb.kafka import wire
+from stream_nb.kafka.partitioner import partitions_of
 from stream_nb.kafka.topics import Topic
 from stream_nb.kafka.wire import ProducerRecords
 
@@ -90,6 +91,13 @@ def pack_copartitioned(
         if start < stop
         for batch in pack(topic, int(partitions[start]), records.take(slice(start, stop)))
     ]
+
+
+def pack_by_key(topic: Topic, records: ProducerRecords) -> list[PackedBatch]:
+    """Send each record to its key's partition."""
+    partitions = partitions_of(records.keys, topic.partitions)
+    order = partitions.argsort(kind="stable")
+    return pack_copartitioned(topic, partitions[order], records.take(order))
 
 
 def pack_rejections(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition, errors
 from kafka.consumer.fetcher import Fetcher
-from kafka.structs import MemberState
+from kafka.structs import ConsumerGroupMetadata, MemberState
 
 from stream_nb.errors import OutageError
 from stream_nb.formats.batch import ConsumerRecords
@@ -35,6 +35,11 @@ class Commit(NamedTuple):
 
 # From the commits of the assigned partitions to where each goes on; or None, to join again.
 type Resume = Callable[[dict[int, Commit | None]], dict[int, Commit] | None]
+
+
+def outside_group(group: str) -> Membership:
+    """For offsets that are kept in a group with no members. Only the transactional id fences."""
+    return ConsumerGroupMetadata(group)
 
 
 class _WholeBatches(Fetcher.PartitionRecords):  # type: ignore[misc]

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from stream_nb.errors import UsageError, require
+from stream_nb.jobs.join.status import JoinStatus
 from stream_nb.service.status import Status
 from stream_nb.settings import PredictionOptions
 from stream_nb.state import ModelState
@@ -24,6 +25,17 @@ def serve(
     from stream_nb.web.app import Routes
 
     with _serving(Routes(state, status, options, bound.host, token), bound) as url:
+        yield url
+
+
+@contextmanager
+def serve_join(status: JoinStatus, address: str, token: str | None) -> Iterator[str]:
+    """The same for join, which has only metrics and probes."""
+    bound = _checked_address(address, token)
+    from stream_nb.web.metrics import JoinCollector
+    from stream_nb.web.monitoring import MonitoringRoutes
+
+    with _serving(MonitoringRoutes(status, JoinCollector(status), bound.host, token), bound) as url:
         yield url
 
 

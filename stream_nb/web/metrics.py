@@ -7,6 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
+from stream_nb.jobs.join.status import JoinStatus
 from stream_nb.model.model import ABSTENTIONS
 from stream_nb.service.health import FaultKind
 from stream_nb.service.status import LATENCY_BOUNDS, Status
@@ -118,6 +119,24 @@ class StatusCollector(HealthCollector):
         baselines: Series = {("majority",): report.majority, ("previous",): report.previous}
         yield _gauge("baseline_accuracy_ratio", "Accuracy with no model.", baselines, "baseline")
         yield _gauge("drifting", "1 after a clear fall in quality.", {(): report.drifting})
+
+
+class JoinCollector(HealthCollector):
+    _status: JoinStatus
+
+    def collect(self) -> Iterator[Metric]:
+        status = self._status
+        yield from super().collect()
+        for name, total, text in (
+            ("pairs", "pairs", "Inputs written with a label."),
+            ("erasures", "erasures", "Tombstones written for null labels."),
+            ("labels_unmatched", "unmatched", "Labels with no input within the wait."),
+            ("inputs_expired", "expired", "Inputs dropped with no label."),
+        ):
+            yield _counter(f"join_{name}", text, {(): status.totals[total]})
+        waiting: Series = {(stream,): count for stream, count in dict(status.waiting).items()}
+        yield _gauge("join_waiting_records", "Records in no pair yet.", waiting, "stream")
+        yield _gauge("join_standby", "1 while another join writes.", {(): status.standby})
 
 
 def _counter(name: str, text: str, series: Series, *labels: str) -> Metric:
