@@ -17,7 +17,7 @@ SUITES = {
     "hash-bits": "size.hash_bits", "start": "commands.start", "sources": "commands.sources",
     "http-kinds": "live.http_kinds", "weighting": "throughput.weighting",
     "accuracy": "accuracy.main", "lengths": "lengths.main",
-    "formats": "formats.beside_json", "skipping": "formats.skipping",
+    "formats": "formats.beside_json", "skipping": "formats.skipping", "join": "join.main",
 }  # fmt: skip
 
 

@@ -72,7 +72,12 @@ def join(http: str | None, http_token: str | None, log_format: str, **shared: An
         state=parsed["state"] or Path(f"{parsed['name']}.join.sqlite"),
         **parsed.pick("id_field", "label_wait", "until_idle"),
     )
+    if stored and not stored.options.keyed:
+        log.warning(
+            "%s is not keyed, and would count each relabeling: run it --keyed", parsed.store
+        )
     del stored  # a model can be larger than all that join holds
+    warn_unused("on join, whose pairs are always keyed", "keyed")
     with ExitStack() as stack:
         if http:
             log.info("serving %s", stack.enter_context(web.serve_join(status, http, http_token)))

@@ -15,7 +15,7 @@ from stream_nb.jobs.inputs import Progress, no_progress
 from stream_nb.jobs.selection import RETRACTS, Chosen, Condition, Selection, fingerprints, keys_of
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.outgoing import PackedBatch, own_timestamps, pack_copartitioned, with_header
-from stream_nb.kafka.provision import missing_topic
+from stream_nb.kafka.provision import for_new_model, missing_topic
 from stream_nb.kafka.reader import Reader
 from stream_nb.kafka.topics import Topics
 from stream_nb.kafka.wire import ProducerRecords
@@ -44,16 +44,17 @@ class Retraction:
     ) -> None:
         self._cluster, self._name, self._store = cluster, names.name, store
         stored = store.load_if_present()
-        self._has_snapshot = bool(stored and not stored.coverage.all_rejected)
-        known = stored.configuration if stored and self._has_snapshot else None
-        schema, options = overrides.apply(known)
+        known = stored.configuration if stored and not stored.coverage.all_rejected else None
+        self._is_told = known is not None or overrides.keyed is not None
         with Topics(cluster) as topics:
             if not (topic := topics.find(names.labeled)):
                 raise missing_topic(names.labeled, topics.names(), "check --name")
             self._topic = topic = topics.with_settings(topic)
+            overrides = overrides if known else for_new_model(overrides, topics, topic.name)
             stamps = topics.settings(topic.name).get("message.timestamp.type")
             starts = topics.starts(topic)
             self._positions = topics.at_time(topic, condition.since) if condition.since else starts
+        schema, options = overrides.apply(known)
         if stamps == "LogAppendTime" and TIMESTAMP in schema.names:
             raise BrokerError(
                 f"{topic.name} has message.timestamp.type=LogAppendTime, so a retraction would not "
@@ -61,16 +62,16 @@ class Retraction:
             )
         if not topic.compacted and any(0 < starts[p] == at for p, at in self._positions.items()):
             log.warning("%s has lost its oldest records, which cannot be taken back", topic.name)
-        self._keyed = topic.compacted
+        self._keyed = options.keyed
         registry = cluster.registry(options.schema_registry)
-        self._selection = Selection(condition, schema, options, self._keyed, registry)
+        self._selection = Selection(condition, schema, options, registry)
 
     def run(self, write: bool, progress: Progress = no_progress) -> Counter[str]:
         """Returns how many records of each class are taken back, or would be."""
         with Topics(self._cluster) as topics:
             chosen = self._choose(topics.ends(self._topic), progress)
             self._selection.report()
-            if self._selection.has_keys and not (self._keyed or self._has_snapshot):
+            if self._selection.has_keys and not (self._keyed or self._is_told):
                 log.warning(
                     "there is no %s to say whether the model is keyed: if it is, give --keyed",
                     self._store,

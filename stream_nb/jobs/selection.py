@@ -18,7 +18,7 @@ from stream_nb.features.hashing import hash_bytes, mix
 from stream_nb.formats import reasons
 from stream_nb.formats.advice import refine_errors
 from stream_nb.formats.batch import ConsumerRecords
-from stream_nb.formats.columns import ABSENT, LITERAL, NESTED, STRING, Columns
+from stream_nb.formats.columns import ABSENT, LITERAL, NESTED, STRING, UNAVAILABLE, Columns
 from stream_nb.formats.decoder import RecordDecoder, read_weights
 from stream_nb.formats.json import JsonFormat
 from stream_nb.formats.json_scanner import split_arrays
@@ -76,10 +76,9 @@ class Selection:
         condition: Condition,
         schema: Schema,
         options: ReadOptions,
-        keyed: bool,
         registry: SchemaSource | None,
     ) -> None:
-        self._condition, self._keyed = condition, keyed
+        self._condition, self._keyed = condition, options.keyed
         known = *schema.names, options.label, WAS, WEIGHT
         others = [name for name in (*condition.fields, HEADER + RETRACTS) if name not in known]
         for name in others:
@@ -97,6 +96,7 @@ class Selection:
         self.keys: dict[tuple[int, bytes], int] = {}  # each one's match, if that is its latest
         self.has_keys = False  # whether any match has a key
         self._unseen_fields, self._read = set(condition.fields), 0
+        self._unknown = 0  # values that Debezium has left out
         self._left_alone: Counter[str] = Counter()  # by why they count nothing
 
     def add(self, records: ConsumerRecords) -> None:
@@ -105,9 +105,12 @@ class Selection:
         marks = columns.of_type(mark, STRING)[1].tolist()
         self._retracted += [int(each) for each in marks if each.isdigit() and len(each) <= 18]
         wanted = self._condition.covers(records.timestamps) & (columns.spans[mark, :, 0] == ABSENT)
-        wanted &= records.values.ends >= records.values.starts  # not a tombstone
+        wanted &= columns.errors != reasons.DELETED
         unreadable = columns.errors != 0
         for name, values in self._condition.fields.items():
+            self._unknown += int(
+                (wanted & (columns.spans[self._column(name), :, 0] == UNAVAILABLE)).sum()
+            )
             wanted &= _has_any(columns, self._column(name), values) | unreadable
             if columns.spans[self._column(name), :, 0].any():
                 self._unseen_fields.discard(name)
@@ -120,7 +123,8 @@ class Selection:
             columns.errors[wanted & (columns.errors != 0)].tolist()
         ).items():
             self._left_alone[self._decoder.message(error)] += count
-        self._read += int((columns.errors == 0).sum())
+        # To a keyed model, a record with no label is no error.
+        self._read += int((~unreadable if self._keyed else columns.errors == 0).sum())
         matches = wanted & (columns.errors == 0) & (weights != 0)
         self._note(records, matches, weights, columns.strings(label, np.flatnonzero(matches)))
 
@@ -147,6 +151,11 @@ class Selection:
                     f"no record could be read ({reason}): give the service's --model or its options"
                 )
             log.warning("%s records count nothing, and are left alone: %s", f"{count:,}", reason)
+        if self._unknown:
+            log.warning(
+                f"{self._unknown:,} change events leave out a field of --where, and so do not "
+                "match: give the table REPLICA IDENTITY FULL"
+            )
         for name in sorted(self._unseen_fields) if self._read else ():
             log.warning("no record has a field %r", name)
 

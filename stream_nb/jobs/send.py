@@ -22,8 +22,7 @@ from stream_nb.formats.json import JsonFormat
 from stream_nb.formats.schema_writer import SchemaWriter
 from stream_nb.jobs.inputs import Inputs, Progress, check_unlabeled, labeled_batches
 from stream_nb.kafka.cluster import Cluster
-from stream_nb.kafka.outgoing import PackedBatch, pack, pack_copartitioned
-from stream_nb.kafka.partitioner import partitions_of
+from stream_nb.kafka.outgoing import PackedBatch, pack, pack_by_key
 from stream_nb.kafka.provision import is_compacted, open_topic, warn_of_loss
 from stream_nb.kafka.registry import SchemaRegistry
 from stream_nb.kafka.topics import Topic, Topics
@@ -230,9 +229,7 @@ class Sender:
         """A chunk with no keys is spread, so that replicas share even a small file."""
         keys, values, parts = records.keys, records.values, min(self._topic.partitions, 16)
         if (keys.ends >= keys.starts).any():
-            partitions = partitions_of(keys, self._topic.partitions)
-            order = partitions.argsort(kind="stable")
-            return pack_copartitioned(self._topic, partitions[order], records.take(order))
+            return pack_by_key(self._topic, records)
         size = max(-(-values.size // parts), 1)
         return [
             batch

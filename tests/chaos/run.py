@@ -19,7 +19,7 @@ from tests.support.shared import SHORT_LIVED_JAVA
 
 _SECONDS_A_FAULT = 6  # with room to spare; it sets the rate that spreads the records over the run
 _PATIENCE = 300
-_BROKERS = {"broker.session.timeout.ms": 4_000, "broker.heartbeat.interval.ms": 500}
+BROKERS = {"broker.session.timeout.ms": 4_000, "broker.heartbeat.interval.ms": 500}
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def run(folder, seed, fault_count, records, say=print):
     with (
         # Brokers that are killed so often never earn back the time of a full compile.
         patch.dict(os.environ, {"JAVA_TOOL_OPTIONS": SHORT_LIVED_JAVA} | os.environ),
-        Cluster(folder, proxied=True, settings=_BROKERS) as cluster,
+        Cluster(folder, proxied=True, settings=BROKERS) as cluster,
         Site(cluster.bootstrap, "chaos", folder) as site,
     ):
         for role in ("labeled", "unlabeled", "predictions", "rejected"):

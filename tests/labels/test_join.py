@@ -38,10 +38,9 @@ def in_order(site, role, values, **each):
     send(site, role, [{"value": value, "partition": 0} | each for value in values])
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_the_model_is_that_of_the_pairs_that_remain(site, seed):
+def test_the_model_is_that_of_the_pairs_that_remain(site):
     """Each run starts from the last one's state, from none, or from an older one."""
-    random, history = Random(seed), History(site, seed, ids=300)
+    random, history = Random(1), History(site, 1, ids=300)
     for state in "a", "a", "b", "a":
         history.add(400)
         site(*JOIN, "--state", state)

@@ -8,6 +8,7 @@ import urllib.request
 import pytest
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
 
+from tests.chaos import join as chaos
 from tests.labels.helpers import JOIN, History, labels
 from tests.stream.helpers import configure, delete, grow, logged, truncate
 from tests.support.commands import eventually
@@ -116,3 +117,9 @@ def test_of_two_at_once_one_stands_by_and_takes_over_with_nothing_written_twice(
     for each in first, second:
         each.process.terminate()
         assert each.process.wait(60) == 0
+
+
+@pytest.mark.timeout(400)
+def test_kills_and_lost_state_files_under_load_change_no_pair(site):
+    report = chaos.strike(site, 1, chaos.OF_JOINS[:2])
+    assert report.passed and report.figures["pairs"] > 100, report

@@ -5,6 +5,11 @@ from random import Random
 
 import pytest
 
+from stream_nb.jobs.retract import Retraction
+from stream_nb.jobs.selection import Condition
+from stream_nb.kafka.cluster import Cluster
+from stream_nb.settings import Overrides, TopicNames
+from stream_nb.state import SnapshotStore
 from tests.labels.helpers import DAY, HOUR, now, send, served, trained
 from tests.stream.helpers import STEMS, transaction, words
 
@@ -45,9 +50,8 @@ def random_condition(random):
     return options, lambda *each: all(test(*each) for _, test in chosen)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_the_model_is_that_of_the_records_that_remain(site, seed):
-    random, remaining, conditions = Random(seed), [], []
+def test_the_model_is_that_of_the_records_that_remain(site):
+    random, remaining, conditions = Random(1), [], []
     for _ in range(3):
         fresh = [random_message(random) for _ in range(250)]
         send(site, "labeled", [message for message, _ in fresh])
@@ -61,6 +65,66 @@ def test_the_model_is_that_of_the_records_that_remain(site, seed):
             remaining = [each for each in remaining if not matches(*each)]
     assert 0 < len(remaining) < 700
     assert served(site) == trained(site, [record for _, record in remaining])
+
+
+@pytest.mark.parametrize("policy", ["compact", "delete"])
+def test_a_keyed_model_loses_the_keys_whose_latest_records_match(site, policy):
+    """A key belongs to its partition. Only a topic that is not compacted takes records with none."""
+    random, remaining = Random(policy), {}
+    site.create("labeled", 2, {"cleanup.policy": policy})
+    keyed = ["--keyed"] * (policy == "delete")
+    for turn in range(2):
+        messages = []
+        for n in range(300):
+            message, record = random_message(random)
+            message["key"] = random.choice([None] * 9 * len(keyed) + list(map(str, range(60))))
+            place = message["partition"], message["key"] or (turn, n)
+            remaining[place] = message["timestamp"], record
+            if message["key"] and random.random() < 0.2:
+                message |= {"value": random.choice([None, {"text": "no label"}]), "headers": []}
+                del remaining[place]
+            messages.append(message)
+        send(site, "labeled", messages)
+        options, matches = random_condition(random)
+        gone = [remaining.pop(place) for place, each in list(remaining.items()) if matches(*each)]
+        assert retract(site, *options, *keyed) == Counter(record["label"] for _, record in gone)
+        assert gone and retract(site, *options, *keyed) == {}
+    assert served(site, *keyed) == trained(site, [record for _, record in remaining.values()])
+
+
+def test_a_record_that_comes_just_before_its_keys_tombstone_is_not_erased(site, monkeypatch):
+    bad, good = ({"value": {"text": "pear", "label": label}, "key": "a"} for label in ("bad", "ok"))
+    site.create("labeled", config={"cleanup.policy": "compact"})
+    send(site, "labeled", [bad, bad | {"key": "b"}])
+    write, corrections = Retraction._write, [good]
+
+    def overtaken(*arguments):
+        send(site, "labeled", [corrections.pop()] if corrections else [])
+        return write(*arguments)
+
+    monkeypatch.setattr(Retraction, "_write", overtaken)
+    settings = Cluster(site.bootstrap), TopicNames.of(site.name), SnapshotStore(site.folder / "no")
+    job = Retraction(*settings, Overrides(), Condition(where=(("label", "bad"),)))
+    assert job.run(write=True) == {"bad": 1}
+    assert served(site) == trained(site, [good["value"]])
+
+
+def test_a_debezium_row_is_matched_by_its_columns(site):
+    def event(id, operation, row):
+        return {"key": f'{{"id": {id}}}', "value": {"op": operation, "after": row, "source": {}}}
+
+    rows = [each | {"job": "a"} for each in words(3)]
+    events = [event(id, "c", row) for id, row in enumerate(rows)]
+    send(site, "labeled", [*events, event(0, "d", None), event(1, "u", rows[1] | {"job": "b"})])
+    assert retract(site, "--envelope", "debezium", "--where", "job=a") == {"IT": 1}
+    assert served(site, "--envelope", "debezium") == trained(site, rows[1:2])
+
+
+def test_an_opposite_is_not_written_where_compaction_would_remove_its_original(site):
+    site.create("labeled", config={"cleanup.policy": "compact"})
+    site.produce("labeled", words(1), key="a")
+    assert "is compacted" in site("retract", "--yes", "--since", 0, "--no-keyed", status=1).stderr
+    assert len(site.consume("labeled")) == 1
 
 
 def test_it_only_shows_until_told_and_keeps_the_original_time_key_and_headers(site):

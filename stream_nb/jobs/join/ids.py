@@ -56,6 +56,7 @@ class IdReader:
         columns, place = self._labels.read_fields(records), self._labels.names.index
         label, plain = place(self._labels.options.label), place("label")
         deletes = records.values.ends - records.values.starts == -1
+        deletes |= columns.errors == reasons.DELETED
         columns.errors[deletes] = 0
         ids = _ids(columns, place(self._id), place("id"))
         types, starts, ends = _either(columns, label, plain)

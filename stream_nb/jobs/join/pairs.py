@@ -157,7 +157,10 @@ def _erases(labels: ConsumerRecords) -> Flags:
 
 
 def _is_latest(new: ConsumerRecords, held: ConsumerRecords, eligible: Flags) -> Flags:
-    """Whether each record is the latest of its id, among the eligible ones and those held."""
+    """Whether each record is the latest of its id, among the eligible ones and those held.
+
+    The held record itself is, so that to read it again writes its pair again.
+    """
     order = [OFFSET, PARTITION, TIMESTAMP]  # the last decides first
     later = np.ones(new.size, np.bool_)
     for ours, theirs in zip(new.table[order], held.table[order], strict=True):

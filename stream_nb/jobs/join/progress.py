@@ -46,12 +46,14 @@ class JoinProgress:
         self.rival_options: str | None = None  # of the last join to commit, if they are not ours
 
     def load(self, topics: Topics, opened: dict[str, Topic]) -> None:
-        """Read the group and the state file. The file is emptied if it is ahead of the group."""
+        """Read the group and the state file. Where the file is ahead, records are read again."""
         self._topics, self.rival_options = opened, None
         self.partitions, self.seen = opened["labeled"].partitions, 0.0
         stored = _decoded(self._store.progress)
+        if stored and stored.options != self._options:
+            self._store.clear()
         stored = stored if stored and self._adopt(stored) else None
-        commits, is_sound = topics.group_commits(self.group), stored is not None
+        commits = topics.group_commits(self.group)
         for role in STREAMS:
             topic, starts = opened[role], topics.starts(opened[role])
             cached = stored.positions[role] if stored and self._is_same(stored, role) else {}
@@ -64,11 +66,9 @@ class JoinProgress:
                     joined[partition] = self._rewound(topic, partition, at, truncations[partition])
                 elif at.offset < starts[partition]:
                     self._report_expired(topic, partition, at.offset, starts[partition])
-            is_sound &= not diverged and all(cached[p].offset <= joined[p].offset for p in cached)
+            cached |= {partition: Position(at or 0) for partition, at in diverged.items()}
+            cached = {partition: min(at, joined[partition]) for partition, at in cached.items()}
             self.joined[role], self.cached[role] = _in_log(joined, starts), _in_log(cached, starts)
-        if not is_sound:
-            self._store.clear()
-            self.cached = {role: _in_log({}, topics.starts(opened[role])) for role in STREAMS}
 
     def commits(self, role: str) -> dict[int, Commit]:
         metadata = msgspec.json.encode(self._checkpoint({})).decode()
