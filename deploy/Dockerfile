@@ -13,6 +13,7 @@ RUN python -m venv /opt/stream-nb \
     && /opt/stream-nb/bin/pip install --no-cache-dir \
         --constraint /usr/src/stream-nb/constraints.txt "/usr/src/stream-nb[$EXTRAS]" \
     && /opt/stream-nb/bin/python -I -m stream_nb.service.warmup \
+    && /opt/stream-nb/bin/python -I -m stream_nb.jobs.warmup \
     && chmod -R a+rX /opt/stream-nb \
     && install -d -o 10001 -g 10001 /data
 

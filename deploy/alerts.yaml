@@ -111,3 +111,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A quota holds predictions back for most of the time.
+
+      - alert: StreamNBLabelsUnmatched
+        expr: >-
+          increase(stream_nb_join_labels_unmatched_total[1h])
+          > 0.05 * increase(stream_nb_join_pairs_total[1h])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Many labels have no input within --label-wait; the rejected topic has them.
+
+      - alert: StreamNBNothingJoined
+        expr: >-
+          delta(stream_nb_join_waiting_records{stream="labels"}[30m]) > 0
+          and ignoring (stream) increase(stream_nb_join_pairs_total[30m]) == 0
+          and ignoring (stream) max_over_time(stream_nb_join_standby[30m]) == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Labels keep coming, and none has the id of an input.

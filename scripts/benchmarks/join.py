@@ -20,7 +20,7 @@ def main(bench):
     site, random = bench.site(), np.random.default_rng(1)
     waiting, pairs = bench.sized(10_000_000), bench.sized(2_000_000)
     ids = random.integers(2**63, size=waiting + 2 * pairs)
-    texts = itertools.cycle(msgspec.json.encode(each[0]) for each in bench.words)
+    texts = itertools.cycle(msgspec.json.encode(each[0]) for each in bench.words[0])
 
     def send_inputs(some):
         _send(site, "unlabeled", (b'{"id":"%016x","text":%s}' % (id, next(texts)) for id in some))
@@ -54,6 +54,6 @@ def _send(site, role, values):
     cluster = Cluster(site.bootstrap)
     with Topics(cluster) as topics, Writer(cluster, request_timeout=60) as writer:
         topic = topics.ensure(site.topic(role))
-        for partition, some in enumerate(itertools.batched(values, 10_000)):
+        for partition, some in enumerate(itertools.batched(values, 10_000, strict=False)):
             writer.send(pack(topic, partition, ProducerRecords.of_values(ByteStrings.of(some))))
         writer.flush()

@@ -178,3 +178,28 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A quota holds predictions back for most of the time.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_join_pairs_total', values: 0+100x120}
+      - {series: 'stream_nb_join_labels_unmatched_total', values: 0+1x60 100+50x59}
+    alert_rule_test:
+      - {alertname: StreamNBLabelsUnmatched, eval_time: 60m, exp_alerts: []}
+      - alertname: StreamNBLabelsUnmatched
+        eval_time: 90m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Many labels have no input within --label-wait; the rejected topic has them.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_join_waiting_records{stream="labels"}', values: 0+1x150}
+      - {series: 'stream_nb_join_pairs_total', values: 0+1x60 60x89}
+      - {series: 'stream_nb_join_standby', values: 0x150}
+    alert_rule_test:
+      - {alertname: StreamNBNothingJoined, eval_time: 100m, exp_alerts: []}
+      - alertname: StreamNBNothingJoined
+        eval_time: 130m
+        exp_alerts:
+          - exp_labels: {severity: warning, stream: labels}
+            exp_annotations:
+              summary: Labels keep coming, and none has the id of an input.

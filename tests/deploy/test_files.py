@@ -53,3 +53,18 @@ def test_manifests_fit_the_kubernetes_schema_and_name_each_replica():
     [container] = documents[0]["spec"]["template"]["spec"]["containers"]
     sources = {variable["name"]: variable.get("valueFrom") for variable in container["env"]}
     assert sources["STREAM_NB_INSTANCE"] == {"fieldRef": {"fieldPath": "metadata.name"}}
+
+
+def test_join_has_its_own_volume_and_port_beside_a_keyed_service():
+    files = "-f", DEPLOY / "compose.yaml", "-f", DEPLOY / "compose.join.yaml"
+    done = run("docker-compose", *files, "config", "--format", "json", STREAM_NB_HTTP_TOKEN="a")
+    services = json.loads(done.stdout)["services"]
+    join = services["join"]
+    assert (join["command"], join["read_only"]) == (["join"], True)
+    assert [(port["host_ip"], port["published"]) for port in join["ports"]] == [
+        ("127.0.0.1", "8081")
+    ]
+    assert [volume["source"] for volume in join["volumes"]] == ["join"]
+    assert services["stream-nb"]["environment"]["STREAM_NB_KEYED"] == "true"
+    for document in yaml.safe_load_all((DEPLOY / "kubernetes.join.yaml").read_text()):
+        kubernetes_validate.validate(document, "1.37", strict=True)

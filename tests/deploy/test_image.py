@@ -74,3 +74,13 @@ def test_the_image_learns_unprivileged_and_read_only_without_compiling(bootstrap
         enter(*json.loads(last["CMD"]), "--until-idle", "--http", "0")
         assert json.loads(enter("inspect", "--json"))["classes"] == {"IT": 1, "food": 1}
         assert "food" in enter("tail", "--from-start", "--until-idle")
+        enter("retract", "--where", "label=IT", "--yes")
+        joined = "--name", f"{name}-joined", "--until-idle", "--id", "text"
+        enter(
+            "join",
+            *joined,
+            "--unlabeled-topic",
+            f"{name}.unlabeled",
+            "--labels-topic",
+            f"{name}.labeled",
+        )

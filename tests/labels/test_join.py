@@ -22,6 +22,7 @@ from tests.labels.helpers import (
     trained,
 )
 from tests.stream.helpers import rejections, settings, words
+from tests.support.pages import blocks, shell
 from tests.support.registry import StandInRegistry
 
 
@@ -182,3 +183,11 @@ def test_a_labeled_topic_that_is_not_compacted_is_refused_and_so_is_wrong_usage(
         (["--format", "text"], "give --id _key"),
     ]:
         assert reason in site(*JOIN, *options, status=2).stderr
+
+
+def test_the_example_in_the_docs_leaves_one_record(site):
+    (commands,) = blocks("docs/labels.md", "sh")
+    commands = commands.replace("stream-nb.labels", site.topic("labels"))
+    commands = commands.replace("localhost:9092", site.bootstrap)
+    shell(commands, site.folder, STREAM_NB_BOOTSTRAP=site.bootstrap, STREAM_NB_NAME=site.name)
+    assert {name: n for name, n in site.inspect()["classes"].items() if n} == {"spam": 1}

@@ -69,7 +69,7 @@ def test_the_model_is_that_of_the_records_that_remain(site):
 
 @pytest.mark.parametrize("policy", ["compact", "delete"])
 def test_a_keyed_model_loses_the_keys_whose_latest_records_match(site, policy):
-    """A key belongs to its partition. Only a topic that is not compacted takes records with none."""
+    """A key belongs to its partition. A compacted topic takes no record without one."""
     random, remaining = Random(policy), {}
     site.create("labeled", 2, {"cleanup.policy": policy})
     keyed = ["--keyed"] * (policy == "delete")

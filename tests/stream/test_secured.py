@@ -109,6 +109,17 @@ def grant_only(site, rules):
     eventually(lambda: held() == len(rules))
 
 
+def test_join_and_retract_work_with_just_their_documented_acls(broker, site, documented):
+    site.produce("unlabeled", [{"id": 1, "text": "熊猫"}])
+    site.produce("labels", [{"id": 1, "label": "joined"}])
+    retracting = "--keyed", "--where", "label=joined", "--yes"
+    for command, options in ("join", ["--until-idle"]), ("retract", retracting):
+        grant_only(site, documented(command))
+        secured(site, broker.properties("limited"), command, *options)
+    written = [each.value() is None for each in site.consume("labeled") if each.key()]
+    assert written == [False, True]
+
+
 def test_each_command_works_with_just_its_documented_acls(broker, site, documented):
     shown = {}
     for command, options in {
