@@ -12,6 +12,7 @@ from tests.chaos import join as chaos
 from tests.labels.helpers import JOIN, History, labels
 from tests.stream.helpers import configure, delete, grow, logged, truncate
 from tests.support.commands import eventually
+from tests.support.pages import ROOT
 
 
 class Served:
@@ -48,6 +49,8 @@ def test_health_and_metrics_follow_what_happens_to_the_topics(site):
     eventually(lambda: join.metric("join_pairs_total") == written.count(False))
     assert join.metric("join_erasures_total") == written.count(True) > 0
     eventually(lambda: join.metric('join_waiting_records{stream="labels"}'))
+    alerted = re.findall(r"stream_nb_join_\w+", (ROOT / "deploy/alerts.yaml").read_text())
+    assert set(alerted) <= set(re.findall(r"# TYPE (\w+)", join.get("/metrics")))
 
     for role in "unlabeled", "labels", "labeled":
         grow(site, role, 6)

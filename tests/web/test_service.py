@@ -67,4 +67,5 @@ def test_prometheus_scrapes_a_service_that_predicts_while_it_learns(bootstrap, n
     check = [need_program("promtool"), "check", "metrics"]
     subprocess.run(check, input=metrics.encode(), check=True)
     alerted = set(re.findall(r"stream_nb_\w+", ALERTS.read_text()))
+    alerted = {name for name in alerted if "_join_" not in name}
     assert alerted <= set(re.findall(r"# TYPE (\w+)", metrics))
