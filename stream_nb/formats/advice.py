@@ -55,7 +55,8 @@ def refine_errors(values: ByteStrings, errors: Int32s, options: ReadOptions) -> 
         has = _WRAPPERS.parse(values.take(rows)).spans[:, :, 0] != ABSENT
         wrapped, event, wrapped_event = has.reshape(3, 2, -1).all(axis=1)
         errors[rows[wrapped & (options.envelope == "none")]] = reasons.ENVELOPED
-        errors[rows[event | wrapped_event]] = reasons.CHANGE_EVENT
+        events = (event | wrapped_event) & (options.envelope != "debezium")
+        errors[rows[events]] = reasons.CHANGE_EVENT
 
 
 def suggest_options(values: list[bytes], options: ReadOptions, subject: str = "they") -> str:
@@ -95,7 +96,14 @@ def unwrap(records: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], str]:
         each["payload"] if "schema" in each and isinstance(each.get("payload"), dict) else each
         for each in records
     ]
+    if any(map(_is_change_event, payloads)):
+        rows = (each.get("after") if _is_change_event(each) else each for each in payloads)
+        return [row if isinstance(row, dict) else {} for row in rows], "debezium"
     return payloads, "none" if all(map(operator.is_, payloads, records, strict=True)) else "connect"
+
+
+def _is_change_event(record: dict[str, Any]) -> bool:
+    return record.keys() >= {"op", "after"} and isinstance(record.get("source"), dict)
 
 
 def summarise(records: Sequence[dict[str, Any]]) -> list[FieldSummary]:

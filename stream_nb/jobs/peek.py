@@ -67,8 +67,10 @@ def peek(
         flags += ["--envelope", envelope]
     if formats["framed"]:
         notes.append("Some records start with a schema's id: give --schema-registry URL.")
-    if any(each.keys() >= {"op", "source", "after"} for each in values):
-        notes.append("These are Debezium change events. Each edit of a row counts as a new record.")
+    if envelope == "debezium" and role == "labeled":
+        notes.append(f"To answer the rows that have no label, add --unlabeled-topic {topic}.")
+    elif formats["tombstone"] and role == "labeled":
+        notes.append("Some records are tombstones: with --keyed, each erases its key's record.")
     command = None
     if has_fields and not formats["framed"]:
         command = shlex.join(["stream-nb", "run", *connection, f"--{role}-topic", topic, *flags])
@@ -139,13 +141,11 @@ def _parse(value: bytes) -> tuple[str, dict[str, Any]]:
 def _choose_flags(fields: list[FieldSummary]) -> tuple[str, list[str]]:
     """The topic's role and the fields. Keys and headers are mostly ids, and so are left out."""
     paths = {field.path for field in fields}
-    is_event = any(path.startswith("after.") for path in paths) and "op" in paths
     own = [
         field
         for field in fields
         if field.path != KEY
         and (not field.path.startswith(HEADER) or advice.is_label_name(field.path))
-        and (not is_event or field.path.startswith("after."))
     ]
     if HEADER + LABEL in paths:
         return "labeled", advice.field_flags(own)

@@ -1,12 +1,6 @@
-import os
-import shutil
-import socket
 import sqlite3
-import subprocess
-import tempfile
 import traceback
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -14,8 +8,7 @@ from stream_nb.errors import InputError, StreamNBError, UsageError
 from stream_nb.settings import Schema
 from stream_nb.sources import read, shown
 from tests.sources.helpers import places, records, source_options
-
-PASSWORD = "s3cr3t-horse"
+from tests.support.postgres import PASSWORD, postgres_server
 
 
 @pytest.fixture
@@ -29,30 +22,8 @@ def sqlite(tmp_path):
 
 @pytest.fixture(scope="module")
 def postgres():
-    """The URL of a real PostgreSQL on loopback, which asks for a password."""
-    initdb = max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=shutil.which("initdb"))
-    if not initdb:
-        pytest.skip("PostgreSQL's server programs are not installed")
-    user = "nobody" if os.geteuid() == 0 else None  # the server refuses to run as root
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-        Path(folder, "password").write_text(PASSWORD)
-        Path(folder, "password").chmod(0o644)
-
-        def run(program, *arguments):
-            command = [Path(initdb).with_name(program), "-D", "data", *arguments]
-            subprocess.run(command, cwd=folder, user=user, check=True)
-
-        run("initdb", "-U", "reader", "--pwfile=password", "-A", "scram-sha-256", "-N",
-            "-E", "UTF8", "--no-locale")  # fmt: skip
-        run("pg_ctl", "start", "-w", "-l", "log", "-o", f"-h 127.0.0.1 -p {port} -k ''")
-        try:
-            yield f"postgresql://reader:{PASSWORD}@127.0.0.1:{port}/postgres"
-        finally:
-            run("pg_ctl", "stop", "-w", "-m", "immediate")
+    with postgres_server() as url:
+        yield url
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -1,4 +1,5 @@
 import time
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -6,6 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from stream_nb.errors import RegistryOutageError
 from stream_nb.service.health import Fault, FaultKind
 from stream_nb.service.status import Rejection
+from stream_nb.state.offsets import KeyCounts
 from tests.support.programs import need_program
 from tests.web.helpers import teach
 
@@ -48,6 +50,14 @@ def test_the_worst_fault_comes_first_and_a_lag_that_is_not_known_is_not_zero(pag
     status.set_fault("labeled", Fault(FaultKind.ALL_REJECTED, "no label; try --label type"))
     expect(page.locator("#state")).to_have_text("All rejected")
     expect(page.locator("#troubles li").first).to_contain_text("try --label type")
+
+
+def test_the_page_shows_keys_and_how_far_a_recount_has_got(page, state, status, url):
+    state.restore(replace(state.snapshot(), keys=KeyCounts(1200, 30, 4)))
+    status.caught_up, status.progress = False, 0.425
+    page.goto(url)
+    for text in "42% of the topic read", "1,200 live keys · 30 updates · 4 erasures":
+        expect(page.locator("#summary")).to_contain_text(text)
 
 
 def test_the_page_asks_for_the_token(page, locked_url):

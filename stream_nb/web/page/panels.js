@@ -30,8 +30,11 @@ function showHealth(status) {
     element("li", "warn", `${new Date(time * 1000).toLocaleString("en-GB")}: ${message}`));
   show("troubles", ...troubles.map(([, tone, text]) => element("li", tone, text)), ...earlier);
   const saved = status.snapshot_age == null ? "no snapshot yet" : `snapshot ${whole(status.snapshot_age)} s old`;
-  show("summary", `${whole(status.records)} records in the model · ${whole(status.scored)} scored · `,
-    `${whole(status.abstained)} abstained · ${saved}`);
+  const { keys, progress } = status;
+  const done = status.caught_up || !progress ? "" : `${Math.floor(100 * progress)}% of the topic read · `;
+  const changes = keys ? `${whole(keys.live)} live keys · ${whole(keys.updates)} updates · ${whole(keys.erasures)} erasures · ` : "";
+  show("summary", `${done}${whole(status.records)} records in the model · ${changes}`,
+    `${whole(status.scored)} scored · ${whole(status.abstained)} abstained · ${saved}`);
 }
 
 function showCharts({ history }) {
