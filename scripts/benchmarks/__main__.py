@@ -16,7 +16,7 @@ SUITES = {
     "python": "library.beside_peers", "kinds": "library.kinds", "snapshot": "size.snapshot",
     "hash-bits": "size.hash_bits", "start": "commands.start", "sources": "commands.sources",
     "http-kinds": "live.http_kinds", "weighting": "throughput.weighting",
-    "accuracy": "accuracy.main", "lengths": "lengths.main",
+    "accuracy": "accuracy.main", "lengths": "lengths.main", "keyed": "keys.main",
     "formats": "formats.beside_json", "skipping": "formats.skipping", "join": "join.main",
 }  # fmt: skip
 

@@ -17,11 +17,12 @@ from tests.support.commands import Site
 class Replica:
     """A `run` process that comes back under the same name, as a supervisor would see to."""
 
-    def __init__(self, site, number):
+    def __init__(self, site, number, keyed):
         self._site, self._name = site, f"replica-{number}"
         self.snapshot = site.folder / f"{self._name}.msgpack"
         self._options = ["--instance", self._name, "--model", self.snapshot]
         self._options += ["--top", 1] * number  # lets the audit tell whose a prediction is
+        self._options += ["--keyed"] * keyed
         self.torn_checkpoints = 0
         self._lock = threading.Lock()
         self._start()

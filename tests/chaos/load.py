@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from confluent_kafka import Producer
 
 PARTITIONS = 4
-_CLASSES, _WORDS, _BAD_SHARE = 8, 20_000, 0.002
+_CLASSES, _WORDS, _BAD_SHARE, _TOMBSTONE_SHARE = 8, 20_000, 0.002, 0.1
 _BAD = (b'{"id": %d, "text": "cut off', b'{"id": %d}', b"\xff\xfe %d", b"[%d]")
 
 
@@ -16,13 +16,15 @@ class Load:
     """Sends pairs of one labeled and one unlabeled record, numbered from 0.
 
     Both records of a pair in `bad` must be rejected. Good labeled ones also go to `clean_file`.
+    If they are `keyed`, they replace and erase each other, and only those that remain go there.
     """
 
-    def __init__(self, site, seed):
+    def __init__(self, site, seed, keyed=False):
         self._site, self._random = site, random.Random(seed)
         self._words = [self._word(index % _CLASSES) for index in range(_WORDS)]
         self.clean_file = site.folder / "clean.jsonl"
         self.pairs, self.bad = 0, set()
+        self._table = {} if keyed else None  # the latest good record, by partition and key
         self.partitions = {"labeled": PARTITIONS, "unlabeled": PARTITIONS}
         self._producer, self._failures, self._sending = None, [], threading.Lock()
 
@@ -38,6 +40,7 @@ class Load:
                         self._send(due, clean)
                     finally:
                         self._sending.release()
+            clean.writelines(value + b"\n" for value in (self._table or {}).values() if value)
         self._flush()
 
     @contextmanager
@@ -56,13 +59,17 @@ class Load:
                 | {"on_delivery": lambda error, _: error and self._failures.append(error)}
             )
         for _ in range(pairs):
-            pair = self._pair(self.pairs)
-            for (role, partitions), value in zip(self.partitions.items(), pair, strict=True):
-                self._producer.produce(
-                    self._site.topic(role), value, partition=self.pairs % partitions
-                )
-            if self.pairs not in self.bad:
-                clean.write(pair[0] + b"\n")
+            (labeled, unlabeled), key = self._pair(self.pairs), None
+            good, places = self.pairs not in self.bad, self.partitions.values()
+            first, second = (self.pairs % partitions for partitions in places)
+            if self._table is not None:
+                key = b"%d" % self._random.randrange(1 + self.pairs // 8)
+                labeled = None if good and self._random.random() < _TOMBSTONE_SHARE else labeled
+                self._table[first, key] = good and labeled
+            elif good:
+                clean.write(labeled + b"\n")
+            self._producer.produce(self._site.topic("labeled"), labeled, key, first)
+            self._producer.produce(self._site.topic("unlabeled"), unlabeled, None, second)
             self.pairs += 1
         self._producer.poll(0)
 

@@ -34,7 +34,7 @@ class Report:
         return not any(self.findings.values()) and len(set(self.digests.values())) == 1
 
 
-def run(folder, seed, fault_count, records, say=print):
+def run(folder, seed, fault_count, records, say=print, keyed=False):
     with (
         # Brokers that are killed so often never earn back the time of a full compile.
         patch.dict(os.environ, {"JAVA_TOOL_OPTIONS": SHORT_LIVED_JAVA} | os.environ),
@@ -43,14 +43,14 @@ def run(folder, seed, fault_count, records, say=print):
     ):
         for role in ("labeled", "unlabeled", "predictions", "rejected"):
             site.create(role, PARTITIONS, KEPT)
-        return _Run(cluster, site, seed, say).go(fault_count, records)
+        return _Run(cluster, site, seed, say, keyed).go(fault_count, records)
 
 
 class _Run:
-    def __init__(self, cluster, site, seed, say):
+    def __init__(self, cluster, site, seed, say, keyed):
         self._site, self._seed, self._say = site, seed, say
-        self._load, self._audit = Load(site, seed), Audit(site)
-        self._replicas = [faults.Replica(site, number) for number in range(2)]
+        self._load, self._audit = Load(site, seed, keyed), Audit(site)
+        self._replicas = [faults.Replica(site, number, keyed) for number in range(2)]
         self._stage = faults.Stage(cluster, site, self._replicas, self._load, self._drain)
         self._began, self._stop = time.monotonic(), threading.Event()
         self._struck, self._recoveries, self._jobs = [], [], []
@@ -138,6 +138,8 @@ class _Run:
         figures = {
             "records": 2 * load.pairs,
             "bad records": 2 * len(load.bad),
+            "updates": ends[0]["updates"] or 0,
+            "erasures": ends[0]["erasures"] or 0,
             "predictions by replica 0": audit.answers[0],
             "predictions by replica 1": audit.answers[1],
             "predictions in aborted transactions": audit.aborted(),

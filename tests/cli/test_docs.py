@@ -47,6 +47,12 @@ def test_the_readme_streams_and_classifies(bootstrap, name, tmp_path):
     assert done.stdout == "food\n", done.stderr
 
 
+def test_the_example_of_keys(bootstrap, name, tmp_path):
+    commands = blocks("docs/keys.md", "sh")[0] + " --json"
+    printed = shell(commands, tmp_path, STREAM_NB_BOOTSTRAP=bootstrap, STREAM_NB_NAME=name)
+    assert json.loads(printed)["classes"] == {"animal": 1, "food": 1}
+
+
 def test_links_between_pages_lead_somewhere():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):

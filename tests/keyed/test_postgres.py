@@ -18,7 +18,8 @@ pytestmark = pytest.mark.timeout(600)
 PAGE = "docs/tutorial-tickets.md"
 COLUMNS = """(id int primary key, subject text, body text, tags text[], price numeric(8, 2),
     amount numeric, opened date, seen timestamp(3), team text)"""
-FIELDS = ["--text", "subject", "--text", "body", "--tokens", "tags", "--number", "price", "--number", "amount", "--category", "opened", "--label", "team"]
+FIELDS = "--text", "subject", "--text", "body", "--tokens", "tags", "--label", "team"
+FIELDS += "--number", "price", "--number", "amount", "--category", "opened"
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """A real Kafka Connect worker with Debezium's PostgreSQL connector, from pinned jars."""
 
+import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -8,6 +9,7 @@ from stream_nb.localkafka.java import ChildProcess, classpath, find_java
 from tests.support.commands import eventually
 
 JARS = Path(__file__).with_name("connect.jars")
+_FAILED = re.compile("Stopping due to error|unrecoverable exception")
 _JSON = "org.apache.kafka.connect.json.JsonConverter"
 
 
@@ -58,7 +60,8 @@ class Connect:
         """Until the table's topic has so many records with this text. Returns all its records."""
 
         def found():
-            assert self._process.wait(0) is None, self._log.read_text()
+            log = self._log.read_text()
+            assert self._process.wait(0) is None and not _FAILED.search(log), log
             role = f"public.{table}"
             records = self._site.consume(role) if self._site.partitions(role) else []
             return (
