@@ -42,7 +42,7 @@ groups:
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: Accuracy, or one class's recall, fell clearly below its past.
+          summary: Accuracy, or one class's recall, fell clearly below its past. To see whether a window would help, run evaluate --in-order --compare.
 
       - alert: StreamNBRejections
         expr: sum without (reason) (rate(stream_nb_records_rejected_total[5m])) > 1

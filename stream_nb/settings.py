@@ -27,6 +27,10 @@ PREDICTION_FIELDS |= {"partition", "offset", "model"}
 FEATURISER_VERSION = 2
 UNICODE_VERSION = "17.0.0"
 
+BUCKETS = 16  # in the length of a window
+_UNITS = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
+_LONGEST_WINDOW = 36_500 * _UNITS["d"]
+
 
 class Field(NamedTuple):
     name: str
@@ -99,6 +103,47 @@ class Schema:
         return " ".join(options + [f"--hash-bits {self.hash_bits}"] * bool(self.hash_bits))
 
 
+def parse_duration(text: str) -> float | None:
+    """
+    >>> parse_duration("90s"), parse_duration("1.5h"), parse_duration("soon")
+    (90.0, 5400.0, None)
+    """
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhd])", text)
+    return float(found[1]) * _UNITS[found[2]] if found else None
+
+
+class WindowSize(NamedTuple):
+    length: int  # in milliseconds, or in rows
+    in_rows: bool
+
+    @classmethod
+    def parse(cls, text: str) -> WindowSize:
+        """
+        >>> str(WindowSize.parse("48h")), WindowSize.parse("96")
+        ('2d', WindowSize(length=96, in_rows=True))
+        """
+        if re.fullmatch(r"[0-9]{1,12}", text) and int(text):
+            return cls(int(text), True)
+        if not 1 <= (seconds := round(parse_duration(text) or 0)) <= _LONGEST_WINDOW:
+            raise UsageError(
+                "--window takes a length from 1s to 100 years in s, m, h or d, such as 7d; "
+                f"or a number of rows, or none; not {text!r}"
+            )
+        return cls(1000 * seconds, False)
+
+    def bucket[Time](self, time: Time) -> Time:
+        """Of one time, or of each in an array."""
+        return time * BUCKETS // self.length  # type: ignore[operator,return-value]
+
+    def start(self, bucket: int) -> int:
+        """The first time in a bucket."""
+        return -(-bucket * self.length // BUCKETS)
+
+    def __str__(self) -> str:
+        units = {"": 1} if self.in_rows else {unit: 1000 * n for unit, n in _UNITS.items()}
+        return next(f"{self.length // n}{unit}" for unit, n in units.items() if not self.length % n)
+
+
 @dataclass(frozen=True)
 class ReadOptions:
     """How labeled records are read. With the schema, these decide what a log counts to."""
@@ -110,8 +155,14 @@ class ReadOptions:
     envelope: str = "none"
     schema_registry: str | None = None  # its URL, with no login
     keyed: bool = False  # only the latest record of each key counts
+    window: str | None = None  # only recent records count
+    event_time: str | None = None  # the field that has a record's time, in place of its timestamp
 
     def __post_init__(self) -> None:
+        if self.window is not None:  # so that equal lengths are spelled alike
+            object.__setattr__(self, "window", str(WindowSize.parse(self.window)))
+        if self.event_time and not self.needs_times:
+            raise UsageError("--event-time needs a --window of time, such as 7d")
         if self.schema_registry and split_registry_url(self.schema_registry)[1]:
             raise UsageError("the schema registry's login cannot be stored with its URL")
         _check_choice("format", self.format, FORMATS)
@@ -120,10 +171,38 @@ class ReadOptions:
             raise UsageError("a bare line has no envelope: leave out --envelope or --format text")
         if self.envelope == "debezium" and not self.keyed:
             raise UsageError("Debezium's events replace earlier ones: leave out --no-keyed")
-        _check_text(self.label, *self.classes or ())
+        _check_text(self.label, self.event_time or "", *self.classes or ())
         if not 1 <= self.max_classes <= limits.CLASSES:
             raise UsageError(
                 f"max classes must be from 1 to {limits.CLASSES:,}, not {self.max_classes}"
+            )
+
+    @property
+    def window_size(self) -> WindowSize | None:
+        return WindowSize.parse(self.window) if self.window else None
+
+    @property
+    def needs_times(self) -> bool:
+        return bool((size := self.window_size) and not size.in_rows)
+
+    @property
+    def window_flags(self) -> str:
+        event_time = f" --event-time {self.event_time}" * bool(self.event_time)
+        return f"--window {self.window or 'none'}{event_time}"
+
+    def check_for_topic(self) -> None:
+        if self.window and not self.needs_times:
+            raise UsageError(
+                f"a topic's partitions have no common order, so its window cannot be {self.window} "
+                "rows: give a length of time, such as --window 7d"
+            )
+
+    def check_window_against(self, stored: ReadOptions) -> None:
+        """For counts that cannot be made again from a topic."""
+        if self.window_flags != stored.window_flags:
+            raise UsageError(
+                f"the snapshot was made with {stored.window_flags}, not {self.window_flags}: "
+                "leave those options out, or use another --model"
             )
 
     def counts_like(self, other: ReadOptions) -> bool:
@@ -134,7 +213,8 @@ class ReadOptions:
         envelope = f" --envelope {self.envelope}" * (self.envelope != "none")
         registry = " --schema-registry URL" * bool(self.schema_registry)  # which may move
         keyed = " --keyed" * self.keyed
-        return f"--label {self.label} --format {self.format}{envelope}{registry}{keyed}"
+        window = f" {self.window_flags}" * bool(self.window)
+        return f"--label {self.label} --format {self.format}{envelope}{registry}{keyed}{window}"
 
 
 @dataclass(frozen=True)
@@ -150,6 +230,8 @@ class Overrides:
     envelope: str | None = None
     schema_registry: str | None = None  # "none" turns the snapshot's off
     keyed: bool | None = None
+    window: str | None = None  # "none" turns the snapshot's off, and likewise for the next
+    event_time: str | None = None
 
     def schema(self, stored: Schema | None = None) -> Schema:
         stored = stored or Schema()
@@ -160,6 +242,8 @@ class Overrides:
         stored = stored or ReadOptions()
         registry = self.schema_registry or stored.schema_registry
         keyed = stored.keyed or self.envelope == "debezium"
+        window = stored.window if self.window is None else self.window
+        event_time = self.event_time or (None if window == "none" else stored.event_time)
         return ReadOptions(
             self.label or stored.label,
             self.format or stored.format,
@@ -168,6 +252,8 @@ class Overrides:
             self.envelope or stored.envelope,
             None if registry == "none" else registry,
             keyed if self.keyed is None else self.keyed,
+            None if window == "none" else window,
+            None if event_time == "none" else event_time,
         )
 
     def apply(self, stored: tuple[Schema, ReadOptions] | None) -> tuple[Schema, ReadOptions]:

@@ -7,6 +7,7 @@ import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from itertools import chain, zip_longest
 from typing import Any
 
@@ -71,28 +72,37 @@ class Learner:
                 self._queue, self._queued_size = [], 0
                 for batch in self._batches(iter([(self._picker.some(xs), ys)]), None, {}):
                     self.state.learn(batch)
+        if self._options.needs_times:
+            with self.atomically():
+                self.state.advance()
         return self.state
 
     def many(self, xs: Any, ys: Any) -> int:
         """Nothing reaches the state until the last record is read. Returns how many there were."""
-        state, taught = self.state, dict(self.labels.by_name)
+        state = self.flush() if self._options.window else self.state  # as rows have an order
+        taught, records = dict(self.labels.by_name), 0
         classes, held, features, apart = set(state.labels), [], 0, None
-        batches = self._batches(self._paired(xs, ys), classes, taught)
+
+        def counted(batch: RecordBatch) -> RecordBatch:
+            nonlocal records
+            records += len(batch.errors)
+            return batch
+
+        batches = map(counted, self._batches(self._paired(xs, ys), classes, taught))
         for batch in batches:
             held.append(batch)
             features += len(batch.features.bags.keys)
             if features > _HELD_FEATURES or (len(held) > 1 and not state.records):
-                apart = ModelState(state.schema, self._options, state.model.scoring)
+                apart = state.continuation()
                 consume_behind(chain(held, batches), apart.learn)
         with self.atomically():
-            before = state.records
             if apart:
                 state.take(apart)
             for batch in () if apart else held:
                 state.learn(batch)
             if new := (taught.keys() - self.labels.by_name.keys()) & classes:
                 self.labels.add({name: taught[name] for name in new})
-            return state.records - before
+        return records
 
     @contextmanager
     def atomically(self) -> Iterator[None]:
@@ -115,6 +125,8 @@ class Learner:
 
     def _size_if_valid(self, x: Any) -> int:
         """Roughly the bytes of a record that is sure to be accepted; otherwise 0."""
+        if self._options.needs_times and not _has_plain_time(x, self._options.event_time):
+            return 0
         if type(x) is str:
             fits = self._picker.lone_field in self._take_text and _is_short_text(x)
             return len(x) + 1 if fits else 0
@@ -182,14 +194,19 @@ def _note_first_labels(
     batch: RecordBatch, labels: list[Any], offset: int, taught: dict[str, Any]
 ) -> None:
     """Keep the first label given for each class. The batch starts at labels[offset]."""
-    examples = batch.labeled()
+    examples, column = batch.labeled(), batch.features.present.shape[1]
     if not all(map(taught.__contains__, examples.names)):
         for code, row in zip(*np.unique(examples.labels, return_index=True), strict=True):
             label, name = labels[offset + row], examples.names[code]
             if label is None:  # it was found by a path
-                label = name if batch.columns.spans[-3, row, 0] == STRING else json.loads(name)
+                label = name if batch.columns.spans[column, row, 0] == STRING else json.loads(name)
             plain = label.item() if isinstance(label, np.generic) else label
             taught.setdefault(name, plain)
+
+
+def _has_plain_time(x: Any, field: str | None) -> bool:
+    time = x.get(field) if type(x) is dict else None
+    return type(time) is datetime or (type(time) in (int, float) and abs(time) < 1e15)  # type: ignore[arg-type]
 
 
 def _is_short_text(value: str) -> bool:

@@ -56,6 +56,8 @@ class NaiveBayes:
         weighting: str = ScoringOptions.weighting,
         top: int = 0,
         min_probability: float = 0.0,
+        window: int | str | None = None,
+        event_time: str | None = None,
         **fields: FieldNames,
     ) -> None:
         """`fields` are text, tokens, category, number and image, in the order of a table's row."""
@@ -63,9 +65,10 @@ class NaiveBayes:
             raise TypeError(f"NaiveBayes has no option {min(unknown)!r}")
         kinds = {kind: names for kind, names in fields.items() if names is not None}
         allowed = None if classes is None else labels.class_names(classes, label)
+        options = ReadOptions(label, classes=allowed, max_classes=int(max_classes))
         state = ModelState(
             Schema.of(hash_bits, **kinds),
-            ReadOptions(label, classes=allowed, max_classes=int(max_classes)),
+            replace(options, window=None if window is None else str(window), event_time=event_time),
             ScoringOptions(event_model, float(alpha), weighting),
         )
         self._start(state, PredictionOptions(int(top), float(min_probability)), {})
@@ -88,7 +91,7 @@ class NaiveBayes:
         scoring = _changed(saved.scoring, event_model=event_model, alpha=alpha, weighting=weighting)
         state = ModelState.of(stored, scoring)
         state.options = _changed(state.options, max_classes=max_classes)
-        options = _changed(saved.answering, top=top, min_probability=min_probability)
+        options = _changed(saved.prediction, top=top, min_probability=min_probability)
         model._start(state, options, labels.from_types(saved.labels))
         return model
 
@@ -202,7 +205,7 @@ class NaiveBayes:
     def __setstate__(self, pickled: tuple[bytes, dict[str, Any]]) -> None:
         stored = snapshot.decode(pickled[0])
         state = ModelState.of(stored, stored.python.scoring)
-        self._start(state, stored.python.answering, dict(pickled[1]))
+        self._start(state, stored.python.prediction, dict(pickled[1]))
 
     def _start(self, state: ModelState, options: PredictionOptions, taught: dict[str, Any]) -> None:
         self._learner, self._predictor = Learner(state, taught), Predictor(state.schema, options)

@@ -120,6 +120,7 @@ def peek(topic: str, as_json: bool, **shared: Any) -> None:
 @options.cluster
 @options.fields
 @options.learning
+@options.window
 @options.source
 @options.keep
 def send(sources: tuple[str, ...], unlabeled: bool, key: str | None, **shared: Any) -> None:
@@ -167,6 +168,7 @@ def send(sources: tuple[str, ...], unlabeled: bool, key: str | None, **shared: A
 @options.cluster
 @options.fields
 @options.learning
+@options.window
 @options.scoring
 @options.prediction
 @options.predictions_format
@@ -198,6 +200,7 @@ def run(http: str | None, http_token: str | None, log_format: str, **shared: Any
     )
     if settings.only == "score":
         warn_unused("with --only score", "checkpoint_every", "classes", "max_classes")
+        warn_unused("with --only score, which serves the snapshot's", "window", "event_time")
     if settings.only == "learn":
         of_predictions = () if http else ("top", "min_probability", "explain", "keep")
         warn_unused("with --only learn", "instance", "predictions_format", *of_predictions)
@@ -276,6 +279,7 @@ def _partitions(text: str) -> tuple[int, ...]:
 @options.cluster
 @options.fields
 @options.learning
+@options.window
 def replay(check: bool, workers: int | None, scheduler: str | None, **shared: Any) -> None:
     """Rebuild the model from the labeled topic, and print its digest.
 

@@ -12,7 +12,7 @@ import click
 from stream_nb.cli import options, terminal
 from stream_nb.cli.options import ParsedOptions
 from stream_nb.cli.terminal import log
-from stream_nb.errors import InputError
+from stream_nb.errors import InputError, UsageError
 from stream_nb.settings import PredictionOptions, ScoringOptions
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ _CLASSES_SHOWN = 20
 @options.model
 @options.fields
 @options.learning
+@options.window
 @options.source
 @options.scoring
 def train(sources: tuple[str, ...], **shared: Any) -> None:
@@ -47,6 +48,8 @@ def train(sources: tuple[str, ...], **shared: Any) -> None:
     state, learned = offline.train(parsed.store, parsed.inputs(sources), parsed.scoring)
     classes = len(state.model.class_sizes())
     log.info("learned %s records; %s has %d classes", f"{learned:,}", parsed.store, classes)
+    if state.window:
+        log.info("its window holds %s records", f"{state.records:,}")
     if classes == 1:
         log.warning("with one class, every answer is that class until another is learned")
     if parsed.scoring != ScoringOptions():
@@ -122,12 +125,16 @@ def _prompt(state: ModelState, source: SourceOptions, prediction: PredictionOpti
 @click.command()
 @click.argument("sources", nargs=-1, required=True, type=options.SOURCE)
 @click.option("--test", multiple=True, type=options.SOURCE, help="Test on this source. Repeatable.")
-@click.option("--compare", is_flag=True, help="Add a comparison of all event models.")
+@click.option("--in-order", is_flag=True, help="Test each record, then learn it.")
+@click.option(
+    "--compare", is_flag=True, help="Compare all event models; with --in-order, several windows."
+)
 @click.option("--plot", type=options.FILE, help="Draw the results in a .png, .svg or .pdf file.")
 @options.as_json
 @click.option("--min-probability", default=0.0, metavar="P", help="Abstain below this.")
 @options.fields
 @options.learning
+@options.window
 @options.source
 @options.scoring
 def evaluate(
@@ -141,20 +148,32 @@ def evaluate(
     Examples:
       stream-nb evaluate words.csv
       stream-nb evaluate train.jsonl --test test.jsonl --json
+      stream-nb evaluate history.csv --in-order --compare
       stream-nb evaluate land.h5 --compare --alpha 1 --plot land.png
     """
     from stream_nb.cli import plots, report
     from stream_nb.jobs.evaluate import Experiment, evaluate_inputs
+    from stream_nb.jobs.in_order import TIME_WINDOWS, evaluate_in_order
 
     terminal.say_each_once()
-    parsed = ParsedOptions(shared)
+    parsed, in_order = ParsedOptions(shared), shared["in_order"]
+    if in_order and test:
+        raise UsageError("--in-order tests on its sources: leave out --test")
     inputs = parsed.inputs(sources + test)
     training, least = replace(inputs, names=sources), parsed.prediction.min_probability
+    has_window = parsed["window"] not in (None, "none")
+    if in_order and parsed["compare"] and parsed["event_time"] and not has_window:
+        # The windows that are compared need the times.
+        training = replace(training, overrides=replace(parsed.overrides, window=TIME_WINDOWS[0]))
     schema, reading = training.configuration()
     experiment = Experiment(schema, reading, parsed.scoring, least, parsed["compare"], bool(plot))
     if plot:
         plots.check(plot)
-    result = evaluate_inputs(experiment, training, replace(inputs, names=test))
+    if in_order:
+        chunks = training.read(schema, reading, "testing")
+        result = evaluate_in_order(experiment, reading.window if has_window else None, chunks)
+    else:
+        result = evaluate_inputs(experiment, training, replace(inputs, names=test))
     if parsed["as_json"]:
         click.echo(json.dumps(result.as_json()))
     else:

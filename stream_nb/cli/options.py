@@ -118,6 +118,19 @@ learning = _group(
         help="Keep at most 2^N features in each family; fixed when a model is made.",
     ),
 )
+window = _group(
+    option(
+        "--window",
+        metavar="LENGTH",
+        help="Count only recent records: 7d (s, m, h, d), or in files a number of rows.  "
+        "[default: none]",
+    ),
+    option(
+        "--event-time",
+        metavar="FIELD",
+        help="The field that has a record's time.  [default: its Kafka timestamp]",
+    ),
+)
 scoring = _group(
     option(
         "--event-model",
@@ -210,7 +223,7 @@ class ParsedOptions:
         get = self.options.get
         fields = (settings.Field(name, kind) for kind in settings.KINDS for name in get(kind, ()))
         plain = self.pick("hash_bits", "label", "format", "max_classes", "envelope")
-        plain |= self.pick("schema_registry", "keyed")
+        plain |= self.pick("window", "event_time", "schema_registry", "keyed")
         return settings.Overrides(tuple(fields), classes=_split(get("classes")), **plain)
 
     @property

@@ -102,6 +102,7 @@ def show_snapshot(facts: dict[str, Any]) -> None:
         "features": f"{facts['features']:,} in {facts['cells']:,} cells",
         "hash bits": facts["hash_bits"],
         "negative": facts["negative_cells"] and f"{facts['negative_cells']:,} cells",
+        "window": facts["window"] and _window_line(facts),
         "weighting": "fitted" if facts["self_weighted"] else "textbook",
         "topic": facts["topic"] and f"{facts['topic']} ({facts['format']}, id {facts['topic_id']})",
         "offsets": ", ".join(
@@ -120,6 +121,12 @@ def show_snapshot(facts: dict[str, Any]) -> None:
     out.print("", table)
     if len(ranked) > _CLASSES_SHOWN:
         out.print(f"and {len(ranked) - _CLASSES_SHOWN:,} more; --json lists all")
+
+
+def _window_line(facts: dict[str, Any]) -> str:
+    by = f" of {facts['event_time']}" * bool(facts["event_time"])
+    span = f", from {facts['window_start']} to {facts['window_end']}" * bool(facts["window_end"])
+    return f"{facts['window']}{by}{span}; {facts['late_records']:,} records came too late"
 
 
 def show_topic(facts: dict[str, Any]) -> None:

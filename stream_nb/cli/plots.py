@@ -1,4 +1,4 @@
-"""An evaluation as one picture: confusion, reliability and the learning curve."""
+"""An evaluation as one picture: confusion, reliability, and accuracy as it learns."""
 
 import logging
 import warnings
@@ -9,7 +9,7 @@ import numpy as np
 
 from stream_nb.cli.terminal import shortened
 from stream_nb.errors import StreamNBError, UsageError, require
-from stream_nb.jobs.evaluate import CurvePoint, Evaluation
+from stream_nb.jobs.evaluate import CurvePoint, Evaluation, Period
 from stream_nb.jobs.metrics import Metrics
 
 if TYPE_CHECKING:
@@ -57,7 +57,10 @@ def _figure(evaluation: Evaluation, names: list[str]) -> Figure:
     axes = figure.subplot_mosaic("CR;CL", width_ratios=[3, 2])
     _confusion(axes["C"], evaluation.metrics, names)
     _reliability(axes["R"], evaluation)
-    _curve(axes["L"], evaluation)
+    if evaluation.in_order:
+        _over_time(axes["L"], evaluation.in_order.periods)
+    else:
+        _curve(axes["L"], evaluation)
     return figure
 
 
@@ -102,6 +105,16 @@ def _curve(axes: Axes, evaluation: Evaluation) -> None:
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.xaxis.set_minor_formatter("")
     axes.set_xlim(left=10 ** np.floor(np.log10(max(curve[0].trained / 2, 1))))
+    axes.legend(fontsize="small", loc="lower right")
+
+
+def _over_time(axes: Axes, periods: list[Period]) -> None:
+    edges = [0, *(each.tested for each in periods)]
+    previous = [each.previous_accuracy for each in periods]
+    axes.stairs(previous, edges, baseline=None, color="grey", label="previous label")
+    axes.stairs([each.accuracy for each in periods], edges, baseline=None, label="accuracy")
+    axes.set(title="Over time", xlabel="records tested", ylim=(0, 1.05))
+    axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.legend(fontsize="small", loc="lower right")
 
 

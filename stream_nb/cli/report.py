@@ -32,7 +32,9 @@ def _parts(evaluation: Evaluation, console: Console) -> Iterator[RenderableType]
         yield mistakes
     if metrics.calibration:
         yield _calibration(metrics)
-    if evaluation.comparison:
+    if evaluation.comparison and evaluation.in_order:
+        yield _windows(evaluation.comparison, evaluation.in_order.previous_accuracy)
+    elif evaluation.comparison:
         yield _comparison(evaluation.comparison)
 
 
@@ -43,9 +45,14 @@ def _summary(evaluation: Evaluation) -> Table:
     always = Text.assemble("always answering ", _label(evaluation.majority))
     how = f"{scoring.event_model}, alpha {scoring.alpha:g}, weighting {scoring.weighting}"
     table.add_row("Trained on", f"{evaluation.trained:,}", how)
-    table.add_row("Tested on", f"{metrics.tested:,}")
+    in_order = evaluation.in_order
+    order = f"each before it was learned; window {in_order.window or 'none'}" if in_order else ""
+    table.add_row("Tested on", f"{metrics.tested:,}", order)
     table.add_row("Accuracy", _share(metrics.accuracy))
     table.add_row("Majority baseline", _share(evaluation.baseline), always)
+    if in_order:
+        previous = _share(in_order.previous_accuracy)
+        table.add_row("Previous-label baseline", previous, "repeating the last record's label")
     table.add_row("Abstained", f"{metrics.abstained:,}", "counted as wrong")
     table.add_row("Macro F1", _share(metrics.macro_f1))
     table.add_row("Calibration error", _error(metrics.ece), "ECE; 0 is best")
@@ -106,6 +113,14 @@ def _comparison(comparison: dict[str, Metrics]) -> Table:
     table = _table("Event models", "event model", "accuracy", "macro F1", "ECE")
     for name, own in comparison.items():
         table.add_row(name, _share(own.accuracy), _share(own.macro_f1), _error(own.ece))
+    return table
+
+
+def _windows(comparison: dict[str, Metrics], previous: float) -> Table:
+    table = _table("Windows", "window", "accuracy", "previous label", "macro F1", "ECE")
+    for name, own in comparison.items():
+        shares = map(_share, (own.accuracy, previous, own.macro_f1))
+        table.add_row(name, *shares, _error(own.ece))
     return table
 
 

@@ -3,7 +3,8 @@
 import re
 from datetime import datetime
 
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+from stream_nb.settings import parse_duration
+
 _LIKE_A_DATE = r"(19|20)\d\d([01]\d)?|(19|20)\d{6}"  # such as 2027, 202701 and 20270102
 
 
@@ -26,12 +27,7 @@ def moment(text: str) -> float:
 
 
 def duration(text: str) -> float:
-    """In seconds.
-
-    >>> duration("90s"), duration("1.5h"), duration("7d")
-    (90.0, 5400.0, 604800.0)
-    """
-    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([smhd])", text)
-    if not found or not float(found[1]):
+    """In seconds."""
+    if not (seconds := parse_duration(text)):
         raise ValueError(f"{text!r} is not a duration above zero, such as 90s, 30m, 12h or 7d")
-    return float(found[1]) * _UNITS[found[2]]
+    return seconds

@@ -25,10 +25,11 @@ from stream_nb.formats.msgpack import MsgpackFormat
 from stream_nb.formats.numbers import read_numbers
 from stream_nb.formats.registry import RegistryFormat
 from stream_nb.formats.schemas import SchemaSource
+from stream_nb.formats.times import read_times, with_timestamps
 from stream_nb.formats.tokens import read_tokens
 from stream_nb.jit import Flags, Int32s, Ints, kernel
 from stream_nb.model.statistics import Examples
-from stream_nb.settings import KINDS, WAS, WEIGHT, ReadOptions, Schema
+from stream_nb.settings import KINDS, TIMESTAMP, WAS, WEIGHT, ReadOptions, Schema
 
 FORMATS: dict[str, type[Format]] = {
     "json": JsonFormat,
@@ -39,7 +40,7 @@ FORMATS: dict[str, type[Format]] = {
 
 class RecordDecoder:
     """Its columns are the schema's fields in canonical order, then the label, `_was` and `_weight`
-    of labeled records, or the `extra` fields of unlabeled ones.
+    of labeled records and any time for a window, or the `extra` fields of unlabeled ones.
     """
 
     def __init__(
@@ -58,8 +59,12 @@ class RecordDecoder:
         if labeled and options.label in (*schema.names, WAS, WEIGHT):
             raise UsageError(f"{options.label!r} cannot be both the label and a field")
         self.schema, self.options, self._labeled = schema, options, labeled
+        field = options.event_time if labeled and options.format == "text" else None
+        if field and not (field in schema.names or field.startswith("_")):
+            raise UsageError(f"a bare line has no place for the time {field!r}: use --format json")
         names, kinds = zip(*schema.canonical, strict=True)
-        extra = (options.label, WAS, WEIGHT) if labeled else extra
+        if labeled:
+            extra = (options.label, WAS, WEIGHT, *filter(None, [options.event_time]))
         self.names: tuple[str, ...] = tuple(
             dict.fromkeys([*names, *extra, *[options.label] * skip_labeled])
         )
@@ -67,6 +72,11 @@ class RecordDecoder:
         order = (*schema.names, options.label) if labeled else schema.names
         texts = set(schema.named("text"))
         self.paths = [FieldPath(name, name in texts) for name in self.names]
+        self._uses_timestamps = labeled and options.needs_times and not options.event_time
+        self._time_column = len(self.names) if self._uses_timestamps else None
+        self.names += (TIMESTAMP,) * self._uses_timestamps
+        if labeled and options.event_time:
+            self._time_column = self.names.index(options.event_time)
         self._events = DebeziumEnvelope(self.paths) if options.envelope == "debezium" else None
         self._envelope = "connect" if self._events else options.envelope
         parsed = self._events.paths if self._events else self.paths
@@ -107,7 +117,7 @@ class RecordDecoder:
         columns = self._add_metadata(columns, records)
         if self.options.keyed:
             self._mark_idle(columns, records)
-        return columns
+        return with_timestamps(columns, records.timestamps) if self._uses_timestamps else columns
 
     def from_columns(
         self, columns: Columns, explain: bool = False, source: ConsumerRecords | None = None
@@ -170,10 +180,13 @@ class RecordDecoder:
             for offset, used in enumerate(codes):
                 columns.reject(other[used], reasons.OTHER_CLASS, label + offset)
         weights = read_weights(columns, label + 2) if weighted else np.ones(records, np.int64)
+        times, column = None, self._time_column
+        if column is not None and column < len(columns.spans):  # only a topic has timestamps
+            times = read_times(columns, column, self._uses_timestamps)
+        examples = Examples(features, names, codes[0], codes[1], weights, times=times)
         if np.count_nonzero(columns.errors):
-            weights[columns.errors != 0] = 0
-            codes[:, columns.errors != 0] = -1
-        return Examples(features, names, codes[0], codes[1], weights)
+            examples.leave_out(columns.errors != 0)
+        return examples
 
 
 def read_weights(columns: Columns, column: int) -> Ints:

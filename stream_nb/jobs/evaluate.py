@@ -11,12 +11,13 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from stream_nb.errors import InputError
+from stream_nb.errors import InputError, UsageError
 from stream_nb.jit import Flags
 from stream_nb.jobs.inputs import Inputs, labeled_batches
 from stream_nb.jobs.metrics import Metrics, MetricsAccumulator
 from stream_nb.model.model import Model
 from stream_nb.model.statistics import Examples
+from stream_nb.model.windowed import new_model
 from stream_nb.settings import EVENT_MODELS, ReadOptions, Schema, ScoringOptions
 from stream_nb.sources import Rows
 
@@ -32,7 +33,7 @@ class Experiment:
     options: ReadOptions = field(default_factory=ReadOptions)
     scoring: ScoringOptions = field(default_factory=ScoringOptions)
     min_probability: float = 0.0
-    compare: bool = False  # also score under every other event model
+    compare: bool = False  # also score under every other event model; or in order, other windows
     curve: bool = False  # also train on parts of the records
 
 
@@ -43,18 +44,38 @@ class CurvePoint:
 
 
 @dataclass(frozen=True)
+class Period:
+    """Some consecutive records of an evaluation in order."""
+
+    tested: int  # up to its end
+    accuracy: float
+    previous_accuracy: float
+
+
+@dataclass(frozen=True)
+class InOrder:
+    window: str | None
+    previous_accuracy: float  # that of repeating the last record's label
+    periods: list[Period]
+
+
+@dataclass(frozen=True)
 class Evaluation:
     scoring: ScoringOptions
     trained: int
     majority: str  # the largest class in training
     baseline: float  # the accuracy of always answering that
     metrics: Metrics
-    comparison: dict[str, Metrics]  # by event model
+    comparison: dict[str, Metrics]  # by event model; or by window, if in order
     curve: list[CurvePoint]
+    in_order: InOrder | None = None
 
     def as_json(self) -> dict[str, Any]:
         shown = {"trained": self.trained, **asdict(self.scoring), **asdict(self.metrics)}
         shown["baseline"] = {"label": self.majority, "accuracy": self.baseline}
+        if in_order := self.in_order:
+            shown["baseline"]["previous_accuracy"] = in_order.previous_accuracy
+            shown |= {"window": in_order.window, "over_time": list(map(asdict, in_order.periods))}
         if self.comparison:
             shown["comparison"] = {name: asdict(each) for name, each in self.comparison.items()}
         if self.curve:
@@ -86,6 +107,8 @@ class HoldoutSplit:
 
 
 def evaluate_inputs(experiment: Experiment, train: Inputs, test: Inputs) -> Evaluation:
+    if experiment.options.window and not test.names:
+        raise UsageError("a split ignores time, so --window needs --in-order or --test")
     configuration = experiment.schema, experiment.options
     training: Rereadable = partial(train.read, *configuration, "reading")
     if test.names:
@@ -104,7 +127,10 @@ def evaluate(
     """With no `test`, a fifth of `train` is held out, and `train` is read up to three times."""
 
     def read(batches: Rereadable) -> Iterator[Examples]:
-        for _, batch in labeled_batches(batches(), experiment.schema, experiment.options):
+        options = experiment.options
+        if batches is test:  # whose records need no time
+            options = replace(options, window=None, event_time=None)
+        for _, batch in labeled_batches(batches(), experiment.schema, options):
             yield batch.labeled()
 
     split = None if test else HoldoutSplit(read(train))
@@ -144,8 +170,9 @@ def evaluate(
 
 def _train(experiment: Experiment, batches: Iterator[Examples]) -> list[Model]:
     """A model of all the records, then for a curve models of a half, a quarter and so on."""
-    count = 1 + _HALVINGS * experiment.curve
-    models = [Model(experiment.schema, experiment.scoring) for _ in range(count)]
+    size = experiment.options.window_size
+    count = 1 + _HALVINGS * (experiment.curve and not size)
+    models = [new_model(experiment.schema, experiment.scoring, size) for _ in range(count)]
     for examples in batches:
         models[0].learn(examples)
         for halvings, model in enumerate(models[1:], 1):

@@ -53,7 +53,10 @@ class Inputs:
         return schema, options
 
     def read(self, schema: Schema, options: ReadOptions, doing: str) -> Iterator[Rows]:
-        wanted = replace(self.options, schema=schema, label=options.label)
+        keep = self.options.keep
+        if self.options.labeled and options.event_time:
+            keep += (options.event_time,)
+        wanted = replace(self.options, schema=schema, label=options.label, keep=keep)
         for name in self.names:
             progress, records = no_progress if name == "-" else self.progress, 0
             with progress(f"{doing} {sources.shown(name)}") as show:
@@ -118,7 +121,7 @@ def _names_label(rows: Rows, options: ReadOptions) -> bool:
 def _hint(rows: Rows, batch: RecordBatch, row: int, decoder: RecordDecoder, none_fit: bool) -> str:
     """What a bad record holds. Other options are suggested only if no record fits these."""
     code, column = reasons.split(int(batch.errors[row]))
-    if code in (reasons.BAD_NUMBER, reasons.BAD_WEIGHT, reasons.OTHER_CLASS):
+    if code in (reasons.BAD_NUMBER, reasons.BAD_WEIGHT, reasons.BAD_TIME, reasons.OTHER_CLASS):
         return f"; it is {batch.columns.values(column)[row].decode()[:_SHOWN]!r}"
     records = rows.jsonl.split(b"\n")[row : row + _ADVICE_RECORDS]
     names = advice.fields_of(records[0])

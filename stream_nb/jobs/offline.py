@@ -7,9 +7,11 @@ from typing import Any
 from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import EmptyModelError, MergeError, SnapshotError, UsageError
 from stream_nb.formats.advice import UnfilledFields
+from stream_nb.formats.batch import RecordBatch
 from stream_nb.formats.columns import ABSENT
 from stream_nb.formats.predictions import Predictor
 from stream_nb.jobs.inputs import Inputs, check_unlabeled, labeled_batches
+from stream_nb.model.window import describe_window
 from stream_nb.overlap import consume_behind
 from stream_nb.settings import Overrides, PredictionOptions, ScoringOptions
 from stream_nb.sources import Rows
@@ -28,15 +30,21 @@ def train(store: SnapshotStore, inputs: Inputs, scoring: ScoringOptions) -> tupl
         state = ModelState(schema, options, scoring)
         if stored:
             inputs.overrides.check_against(stored.statistics.schema)
+            options.check_window_against(stored.options)
             topic_options = replace(stored.options, max_classes=options.max_classes)
             state.restore(stored, topic_options if stored.offsets.partitions else options)
-        before, chunks = state.records, inputs.read(schema, options, "learning")
+        chunks, sizes = inputs.read(schema, options, "learning"), []
+
+        def learn(batch: RecordBatch) -> None:
+            state.learn(batch)
+            sizes.append(len(batch.errors))
+
         batches = labeled_batches(chunks, schema, options, state.labels)
-        consume_behind((batch for _, batch in batches), state.learn)
-        if state.records == before:
+        consume_behind((batch for _, batch in batches), learn)
+        if not any(sizes):
             raise inputs.empty_error()
         store.save(state.snapshot())
-    return state, state.records - before
+    return state, sum(sizes)
 
 
 def open_for_predicting(
@@ -114,6 +122,9 @@ def inspect(snapshot: Snapshot) -> dict[str, Any]:
         "keys": keys and keys.live,
         "updates": keys and keys.updates,
         "erasures": keys and keys.erasures,
+        "window": snapshot.options.window,
+        "event_time": snapshot.options.event_time,
+        **describe_window(snapshot.coverage.window),
         "self_weighted": bool(snapshot.weights and snapshot.weights.components),
         "topic": offsets.topic,
         "topic_id": offsets.topic_id,

@@ -14,7 +14,9 @@ from stream_nb.jobs.inputs import Progress, no_progress
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.provision import for_new_model, missing_topic
 from stream_nb.kafka.reader import Reader
+from stream_nb.kafka.retention import WindowedLog
 from stream_nb.kafka.topics import Topic, Topics
+from stream_nb.model.statistics import NO_BUCKET
 from stream_nb.settings import Overrides, ReadOptions, Schema
 from stream_nb.state import ModelState, OffsetRanges, Snapshot, SnapshotStore
 from stream_nb.state.offsets import Coverage, PartitionRange, Position
@@ -30,10 +32,14 @@ class RangeCounter:
     topic: Topic
     schema: Schema
     options: ReadOptions
+    newest: int | None = None  # a bucket at which to hold the window
 
     def empty_state(self) -> ModelState:
         offsets = OffsetRanges(self.topic.name, self.topic.id)
-        return ModelState(self.schema, self.options, offsets=offsets)
+        state = ModelState(self.schema, self.options, offsets=offsets)
+        if state.window and self.newest is not None:
+            state.window.hold_at(self.newest)
+        return state
 
     def count(self, ranges: list[PartitionRange], advance: Advance = lambda _: None) -> ModelState:
         state = self.empty_state()
@@ -131,19 +137,24 @@ class Replay:
         self.overrides.check_against(stored.statistics.schema)
         if stored.from_files:
             raise SnapshotError("the snapshot holds counts from files, which no replay can match")
+        schema, options = stored.statistics.schema, self.overrides.read_options(stored.options)
+        options.check_window_against(stored.options)
+        newest = window.newest if (window := stored.coverage.window) else NO_BUCKET
         with Topics(self.cluster) as topics:
             topic = self._find(topics)
             stored.offsets.check_topic(topic.id)
-            in_log = _between(topic, topics.starts(topic), topics.high_watermarks(topic))
+            ends = topics.high_watermarks(topic)
+            log = WindowedLog(self.cluster, topics, topic, schema, options, ends, newest, True)
+            in_log = _between(topic, dict.fromkeys(ends, 0) | log.after_losses(), ends)
+            needed = stored.offsets.since(log.first_needed())
         for partition, start, end in stored.offsets.without(in_log):
             raise SnapshotError(
                 f"cannot check: the log has a gap, and no longer holds offsets {start} "
                 f"to {end - 1} of {topic.name} partition {partition}"
             )
-        options = self.overrides.read_options(stored.options)
-        counter = RangeCounter(self.cluster, topic, stored.statistics.schema, options)
-        with self._showing_progress(stored.offsets) as advance:
-            return self.workers.count(counter, stored.offsets.ranges, advance).model.digest()
+        counter = RangeCounter(self.cluster, topic, schema, options, newest)
+        with self._showing_progress(needed) as advance:
+            return self.workers.count(counter, needed.ranges, advance).model.digest()
 
     def save(self, store: SnapshotStore) -> Snapshot:
         with store.locked():
@@ -162,36 +173,43 @@ class Replay:
         old = stored.coverage if stored and stored.coverage.records and not self.force else nothing
         if old.records and (self.partitions or self.until is not None):
             _keep_snapshot("a partial replay knows less")
-        topic, offsets = self._offsets_to_count(old)
+        options.check_for_topic()
+        topic, offsets, needed = self._offsets_to_count(old, schema, options)
         counter = RangeCounter(self.cluster, topic, schema.upgraded(), options)
-        with self._showing_progress(offsets) as advance:
+        with self._showing_progress(needed) as advance:
             # Counted apart, since new records would hide old ones that compaction has removed.
-            first = old.offsets if old.records and not options.keyed else offsets
+            may_shrink = options.keyed or options.window
+            first = old.offsets if old.records and not may_shrink else needed
             state = self.workers.count(counter, first.ranges, advance)
-            changed = bool(options.keyed and stored and stored.options != options)
+            changed = bool(may_shrink and stored and stored.options != options)
             counted = state.coverage._replace(offsets=offsets)
             _keep_snapshot(counted.lacks(old, owns_files=False, filtered=changed))
-            if rest := offsets.without(first):
+            if rest := needed.without(first):
                 state.merge(self.workers.count(counter, rest, advance).snapshot(fit_weights=False))
+        state.advance()
         state.offsets = replace(offsets, epochs=state.offsets.epochs)
         state.python = stored.python if stored else state.python
         return state
 
-    def _offsets_to_count(self, old: Coverage) -> tuple[Topic, OffsetRanges]:
+    def _offsets_to_count(
+        self, old: Coverage, schema: Schema, options: ReadOptions
+    ) -> tuple[Topic, OffsetRanges, OffsetRanges]:
+        """The topic, the offsets that the new counts will cover, and those that must be read."""
         with Topics(self.cluster) as topics:
             topic = self._find(topics)
-            starts = topics.starts(topic)
             ends = topics.ends(topic) if self.until is None else topics.at_time(topic, self.until)
             if old.offsets.topic_id == topic.id:
                 for partition in topics.truncations(topic, old.offsets.positions):
                     _keep_snapshot(f"partition {partition} has lost records that it holds")
-        for partition in set(self.partitions or ()) - set(starts):
-            raise UsageError(f"{topic.name} has partitions 0 to {len(starts) - 1}, not {partition}")
-        starts = {partition: starts[partition] for partition in self.partitions or starts}
+            for index in set(self.partitions or ()) - set(ends):
+                raise UsageError(f"{topic.name} has partitions 0 to {len(ends) - 1}, not {index}")
+            ends = {partition: ends[partition] for partition in self.partitions or ends}
+            log = WindowedLog(self.cluster, topics, topic, schema, options, ends)
+            starts, firsts = dict.fromkeys(ends, 0) | log.after_losses(), log.first_needed()
         offsets = _between(topic, starts, ends)
         _keep_snapshot(Coverage(old.records, offsets, False).lacks(old, owns_files=False))
         old.offsets.resumed(starts, self.accept_gap or self.force)
-        return topic, offsets
+        return topic, offsets, offsets.since(firsts)
 
     def _find(self, topics: Topics) -> Topic:
         if topic := topics.find(self.topic):

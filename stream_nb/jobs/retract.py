@@ -55,7 +55,10 @@ class Retraction:
             starts = topics.starts(topic)
             self._positions = topics.at_time(topic, condition.since) if condition.since else starts
         schema, options = overrides.apply(known)
-        if stamps == "LogAppendTime" and TIMESTAMP in schema.names:
+        if stamps == "LogAppendTime" and (
+            TIMESTAMP in (*schema.names, options.event_time)
+            or (options.window and not options.event_time)
+        ):
             raise BrokerError(
                 f"{topic.name} has message.timestamp.type=LogAppendTime, so a retraction would not "
                 "carry its original's timestamp, which the model reads"

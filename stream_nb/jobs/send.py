@@ -84,17 +84,18 @@ def _open_labeled(
     topics: Topics, names: TopicNames, options: ReadOptions, is_new: bool, key: str | None
 ) -> tuple[Topic, ReadOptions]:
     """The topic, and how it will be read. Keys make a new model's new topic a keyed one."""
+    options.check_for_topic()
     exists = topics.find(names.labeled)
     if is_new and (is_compacted(topics, names.labeled) if exists else key):
         options = replace(options, keyed=True)
     if options.keyed and not (key or exists):
         raise UsageError("each record of a keyed topic needs a key: give --key FIELD")
-    topic = open_topic(topics, names, "labeled", reading=False, keyed=options.keyed)
+    topic = open_topic(topics, names, "labeled", reading=False, options=options)
     if options.keyed and not exists:
         log.info("%s is compacted, so only the latest record of each key counts", topic.name)
     elif key and not options.keyed:
         log.warning("a record replaces its key's earlier one only in a model made with --keyed")
-    warn_of_loss(topics, topic.name, options.keyed)
+    warn_of_loss(topics, topic.name, options)
     return topic, options
 
 

@@ -6,20 +6,26 @@ from dataclasses import replace
 
 from stream_nb.errors import BrokerError
 from stream_nb.kafka.topics import KEYED, LABELED, REJECTED, Topic, Topics
-from stream_nb.settings import Overrides, TopicNames
+from stream_nb.settings import BUCKETS, Overrides, ReadOptions, TopicNames
 
 _SETTINGS = {"labeled": LABELED, "rejected": REJECTED}
+_SPARE_RETENTION = 7 * 86_400_000  # milliseconds; the window stands still through a silence
 _TYPO = 2  # characters
 
 log = logging.getLogger(__name__)
 
 
 def open_topic(
-    topics: Topics, names: TopicNames, role: str, reading: bool, keyed: bool = False
+    topics: Topics, names: TopicNames, role: str, reading: bool, options: ReadOptions | None = None
 ) -> Topic:
-    """Find the topic that has this role, or else make it: compacted, if it is to be `keyed`."""
+    """Find the topic that has this role, or else make it. `options` are a labeled topic's."""
     check_name(topics, names, role, reading)
-    return topics.ensure(getattr(names, role), KEYED if keyed else _SETTINGS.get(role))
+    settings = _SETTINGS.get(role)
+    if options and options.keyed:
+        settings = KEYED
+    elif options and (size := options.window_size):
+        settings = LABELED | {"retention.ms": str(2 * size.length + _SPARE_RETENTION)}
+    return topics.ensure(getattr(names, role), settings)
 
 
 def is_compacted(topics: Topics, name: str) -> bool:
@@ -70,9 +76,9 @@ def _is_typo(name: str, other: str) -> bool:
     return max(len(name), len(other)) - shared <= min(_TYPO, len(name) // 3)
 
 
-def warn_of_loss(topics: Topics, labeled: str, keyed: bool = False) -> None:
+def warn_of_loss(topics: Topics, labeled: str, options: ReadOptions) -> None:
     """A topic that is already there is its owner's to change."""
-    settings = LABELED | topics.settings(labeled)
+    settings, keyed, size = LABELED | topics.settings(labeled), options.keyed, options.window_size
     if "compact" in settings["cleanup.policy"] and not keyed:
         log.warning(
             "%s is compacted, so a replay will lose all but the last record of each key: "
@@ -82,7 +88,12 @@ def warn_of_loss(topics: Topics, labeled: str, keyed: bool = False) -> None:
     for limit in ("retention.ms", "retention.bytes"):
         if int(settings[limit]) >= 0 and "delete" in settings["cleanup.policy"]:
             loss = "a replay will lose older records: set it to -1"
-            if keyed:
+            if size and limit == "retention.ms":
+                # The window reaches back one bucket more than its length.
+                if int(settings[limit]) >= size.start(BUCKETS + 1):
+                    continue
+                loss = f"a replay will lose part of the window: raise it to {2 * size.length}"
+            elif keyed:
                 loss = "a restart will lose older keys: set cleanup.policy=compact"
             log.warning("%s has %s=%s, so %s", labeled, limit, settings[limit], loss)
     replicas, safe = topics.replication_factor(labeled), topics.safe_replication_factor()

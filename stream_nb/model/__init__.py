@@ -2,4 +2,5 @@
 
 Start at `model`. Learning adds to `statistics`. A probability is computed in `scorer`, from the
 formulas in `likelihood` and `moments`, with weights that `weighting` fits on `leave_one_out`.
+`windowed` is a model that forgets, by the buckets of `window`.
 """

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from stream_nb.jit import Floats, Ints
 from stream_nb.model import floods, leave_one_out, weighting
 from stream_nb.model.coefficients import Coefficients, Weights, length_quantiles
 from stream_nb.model.likelihood import WeightTable
+from stream_nb.model.sample import SampledInputs
 from stream_nb.model.scorer import (
     NO_CACHE,
     PARALLEL_FEATURES,
@@ -81,14 +82,17 @@ class Model:
 
     @classmethod
     def of(
-        cls, contents: StatisticsCopy, scoring: ScoringOptions, weights: Weights | None = None
+        cls, copy: StatisticsCopy, scoring: ScoringOptions, weights: Weights | None = None
     ) -> Model:
-        model = cls(contents.schema, scoring)
-        model.merge(contents)
-        if weights and weights.scoring == scoring and weights.suit(model.scorer):
-            model.weights, model._fitted_size = weights, model._size()
-            model.statistics.discount(weights.floods, weights.flood_copies)
-        return model
+        return cls(copy.schema, scoring).restore(copy, weights)
+
+    def restore(self, copy: StatisticsCopy, weights: Weights | None) -> Self:
+        """Fill an empty model. Weights that were fitted for another way of scoring are not used."""
+        self.merge(copy)
+        if weights and weights.scoring == self.scoring and weights.suit(self.scorer):
+            self.weights, self._fitted_size = weights, self._size()
+            self.statistics.discount(weights.floods, weights.flood_copies)
+        return self
 
     @property
     def records(self) -> int:
@@ -162,11 +166,7 @@ class Model:
             return
         with self.learning_lock:
             statistics, scorer, records = self.statistics, self.scorer, self.records
-            classes, size, sample = (
-                list(self.class_sizes()),
-                self._size(),
-                statistics.sample.inputs(),
-            )
+            classes, size, sample = list(self.class_sizes()), self._size(), self._sampled_inputs()
             undone = statistics.undone
             enough = len(classes) > 1 and sample.fitted() >= leave_one_out.FEWEST
             flooding, scored = floods.detect(sample) if enough else ([], 1)
@@ -228,6 +228,9 @@ class Model:
         if not self.statistics.floods:
             return np.empty(0, np.int64), np.empty((0, len(order)))
         return self.statistics.floods.answer(features.identities(self.schema.featuriser), order)
+
+    def _sampled_inputs(self) -> SampledInputs:
+        return self.statistics.sample.inputs()
 
     def _size(self) -> int:
         with self._scoring_lock:

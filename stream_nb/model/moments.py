@@ -76,19 +76,34 @@ def describe_without(table: list[list[Sums]], numbers: Floats, left_out: Ints) -
 
 
 def gaussians(described: Floats) -> Floats:
-    """[..., field, class] -> mean, variance (0 for a constant field) and its logarithm.
+    """[model, field, class] -> mean, variance (0 for a constant field) and its logarithm.
 
     A class that never had the field gets the distribution of all classes together.
     """
-    n, mean, variance = np.moveaxis(described, -1, 0)
-    share = n / np.maximum(n.sum(-1, keepdims=True), 1)
-    # Measured from one class's mean, a constant field has a variance of exactly zero.
-    origin = np.take_along_axis(mean, n.argmax(-1)[..., None], -1)
-    centre = (share * (mean - origin)).sum(-1, keepdims=True)
-    pooled_variance = (share * (variance + (mean - origin - centre) ** 2)).sum(-1, keepdims=True)
-    variance = np.where(n > 0, variance, pooled_variance) + _SMOOTHING * pooled_variance
-    mean, log_variance = np.where(n > 0, mean, origin + centre), np.log(variance + (variance == 0))
-    return np.ascontiguousarray(np.stack([mean, variance, log_variance], -1))
+    out = np.empty(described.shape)
+    _gaussians(np.ascontiguousarray(described), out)
+    return out
+
+
+@kernel
+def _gaussians(described: Floats, out: Floats) -> None:
+    for model in range(described.shape[0]):
+        for field in range(described.shape[1]):
+            own, total, largest = described[model, field], 0.0, 0
+            for label in range(len(own)):
+                total += own[label, 0]
+                largest = label if own[label, 0] > own[largest, 0] else largest
+            # Measured from one class's mean, a constant field has a variance of exactly zero.
+            origin, centre, pooled = own[largest, 1] if len(own) else 0.0, 0.0, 0.0
+            for n, mean, _ in own:
+                centre += n / max(total, 1) * (mean - origin)
+            for n, mean, variance in own:
+                pooled += n / max(total, 1) * (variance + (mean - origin - centre) ** 2)
+            for label, (n, mean, variance) in enumerate(own):
+                variance = (variance if n > 0 else pooled) + _SMOOTHING * pooled
+                out[model, field, label, 0] = mean if n > 0 else origin + centre
+                out[model, field, label, 1] = variance
+                out[model, field, label, 2] = math.log(variance) if variance else 0.0
 
 
 def _describe(n: int, total: int, squares: int) -> tuple[float, float, float]:

@@ -1,7 +1,7 @@
 """The sufficient statistics: all that learning adds up, the same in any order of records."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
@@ -17,10 +17,11 @@ from stream_nb.model import moments
 from stream_nb.model.floods import Floods
 from stream_nb.model.sample import Sample, SampledInputs
 from stream_nb.model.table import CountColumns, PackedCounts, Table, narrowed, widened
-from stream_nb.settings import Schema
+from stream_nb.settings import BUCKETS, Schema, WindowSize
 
 # Sums of weights, and of weights times feature counts, that no 64-bit counter overflows under.
 MOST_RECORDS, MOST_OCCURRENCES = 10**13, 10**18
+NO_BUCKET = -(2**60)  # the newest of a window that has no record
 _CEILING_STEP = 1 << 28  # of 2**50 identities; one input in four million lies in a step
 
 
@@ -33,10 +34,15 @@ class Examples(NamedTuple):
     was: Int32s  # the label to take each record from, or -1
     weights: Ints
     undoing: bool = False  # they were learned before, and are to leave no trace
+    times: Ints | None = None  # in milliseconds since 1970, if a window needs them
 
     def take(self, rows: Ints) -> Examples:
         taken = self.labels[rows], self.was[rows], self.weights[rows]
-        return Examples(self.features.take(rows), self.names, *taken, self.undoing)
+        times = None if self.times is None else self.times[rows]
+        return Examples(self.features.take(rows), self.names, *taken, self.undoing, times)
+
+    def leave_out(self, rows: Flags) -> None:
+        self.weights[rows], self.labels[rows], self.was[rows] = 0, -1, -1
 
     def undone(self) -> Examples:
         """To learn these is to subtract what the originals added."""
@@ -53,6 +59,7 @@ class StatisticsCopy(NamedTuple):
     moments: Ints  # [class, number field, digit]
     counts: PackedCounts
     sample: SampledInputs
+    window: WindowCopy | None = None  # if the rest is the sum of a window's buckets
 
     def digest(self) -> str:
         """A fingerprint of the fields and of every count that is not zero, by class name."""
@@ -89,7 +96,11 @@ class StatisticsCopy(NamedTuple):
         )
         classes, counts = list(compress(self.classes, used)), PackedCounts(blocks)
         sizes, sums = self.sizes[used], self.moments[used]
-        return StatisticsCopy(self.schema, self.records, classes, sizes, sums, counts, sample)
+        if window := self.window:
+            buckets = [b._replace(statistics=b.statistics.without_traces()) for b in window.buckets]
+            window = window._replace(buckets=buckets)
+        parts = classes, sizes, sums, counts, sample, window
+        return StatisticsCopy(self.schema, self.records, *parts)
 
     def magnitudes(self) -> tuple[float, float]:
         """The largest counter of records, and the sum of occurrences, whatever their signs."""
@@ -99,6 +110,35 @@ class StatisticsCopy(NamedTuple):
         occurrences = sum(np.abs(block.occurrences, dtype=np.float64).sum() for block in blocks)
         sampled = (sample.all_copies() * np.maximum(sample.features.bags.totals(), 1)).sum()
         return float(records), float(max(occurrences, sampled))
+
+
+class WindowPosition(NamedTuple):
+    """How far a window has moved, and what it has passed over."""
+
+    size: WindowSize
+    newest: int = NO_BUCKET
+    rows: int = 0
+    late: int = 0
+    early: int = 0
+
+    @property
+    def span(self) -> tuple[int, int] | None:
+        """Its first time or row, and the one after its last."""
+        if self.newest == NO_BUCKET:
+            return None
+        start, end = self.size.start(self.newest - BUCKETS), self.size.start(self.newest + 1)
+        return (max(start, 0), self.rows) if self.size.in_rows else (start, end)
+
+
+class BucketCopy(NamedTuple):
+    number: int
+    earliest: int
+    statistics: StatisticsCopy
+
+
+class WindowCopy(NamedTuple):
+    position: WindowPosition
+    buckets: list[BucketCopy]
 
 
 class Statistics:
@@ -112,21 +152,19 @@ class Statistics:
         self.sizes = np.zeros((0, 1 + fields), np.int64)
         self.moments = np.zeros((0, numbers, moments.DIGITS), np.int64)
         self.table = Table(families)
-        self.sample = Sample(
-            Features(Bags.room(0, 0), np.empty((0, numbers)), np.empty((0, fields), np.bool_))
-        )
+        self.sample = self._empty_sample()
         self.floods: Floods | None = None
         self._histogram: Table | None = None
         self._magnitudes = 0.0, 0.0  # no less than those of a copy
 
     def learn(self, examples: Examples) -> None:
         """Past the limit of the counters, raise an error and change nothing."""
-        features, names, labels, was, weights, undoing = examples
+        features, names, labels, was, weights, undoing, _ = examples
         used, totals = np.zeros(len(names) + 1, np.bool_), features.bags.totals()
         records, corrections, weight, occurrences = _survey(labels, was, weights, totals, used)
         self._check_room(weight, occurrences)
         index = np.zeros(len(used), np.int32)
-        index[used] = self._indices(name for name, on in zip(names, used, strict=False) if on)
+        index[used] = self.add_classes(name for name, on in zip(names, used, strict=False) if on)
         identities, changes = features.identities(self.schema.featuriser), [(labels, weights)]
         if corrections:
             changes.append((was, np.where(was >= 0, -weights, 0)))
@@ -143,23 +181,39 @@ class Statistics:
             self._check_room(*other.magnitudes())
         else:  # what was stored under a higher limit still opens
             self._magnitudes = other.magnitudes()
-        index = np.array(self._indices(other.classes), np.int64)
+        index = np.array(self.add_classes(other.classes), np.int64)
         self.records += other.records
         self.sizes[index] += other.sizes
         self.moments[index] += other.moments
         self.table.add_packed(other.counts, index)
-        copies = other.sample.copies._replace(classes=index[other.sample.copies.classes])
-        self.sample.merge(other.sample._replace(copies=copies))
+        self._merge_sample(other.sample, index)
         self._histogram = None
         if self.floods:
             self._recount(self.floods)
+
+    def subtract(self, other: Statistics) -> Iterator[None]:
+        """Take away a part that was added, a slice for each step. The sample is left as it is."""
+        index = np.array(self.add_classes(other.classes), np.int64)
+        self.records, self.undone = self.records - other.records, self.undone + abs(other.records)
+        self.sizes[index] -= other.sizes
+        self.moments[index] -= other.moments
+        for keys, classes, occurrences, documents in other.table.slices():
+            self._histogram = None
+            self.table.add_counts(CountColumns(keys, index[classes], -occurrences, -documents))
+            yield
+
+    def resample(self, parts: Iterable[Statistics]) -> None:
+        """Make the sample anew, from those of the parts that these statistics are the sum of."""
+        self.sample = self._empty_sample()
+        for part in parts:
+            self._merge_sample(part.sample.inputs(), np.array(self.add_classes(part.classes), int))
 
     def export(self) -> StatisticsCopy:
         """Every count, with the excess of floods added back."""
         sizes, sums, excess = self.sizes.copy(), self.moments.copy(), None
         if self.floods:
             excess = Statistics(self.schema, len(self.table.vocabulary))
-            excess._indices(self.classes)
+            excess.add_classes(self.classes)
             excess._count_copies(self.floods.features, self.floods.excess)
             sizes, sums = sizes + excess.sizes, sums + excess.moments
         counts, classes = self.table.packed(excess.table if excess else None), list(self.classes)
@@ -207,7 +261,8 @@ class Statistics:
             self._histogram = histogram
         return cells
 
-    def _indices(self, names: Iterable[str]) -> list[int]:
+    def add_classes(self, names: Iterable[str]) -> list[int]:
+        """Returns the index of each, whether it was new or not."""
         indices = [self.classes.setdefault(name, len(self.classes)) for name in names]
         if len(self.classes) > len(self.sizes):
             self.sizes = widened(self.sizes, len(self.classes))
@@ -217,6 +272,17 @@ class Statistics:
             if self.floods:
                 self.floods = self.floods.widened(len(self.classes))
         return indices
+
+    def _empty_sample(self) -> Sample:
+        numbers, fields = self.moments.shape[1], len(self.schema.fields)
+        nothing = Features(Bags.room(0, 0), np.empty((0, numbers)), np.empty((0, fields), bool))
+        sample = Sample(nothing)
+        sample.widen(len(self.classes))
+        return sample
+
+    def _merge_sample(self, other: SampledInputs, index: Ints) -> None:
+        copies = other.copies._replace(classes=index[other.copies.classes])
+        self.sample.merge(other._replace(copies=copies))
 
     def _check_room(self, records: float, occurrences: float) -> None:
         def fits() -> bool:

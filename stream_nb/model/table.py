@@ -116,13 +116,15 @@ class Table:
 
     def packed(self, plus: Table | None = None) -> PackedCounts:
         """The cells that are not zero once those of `plus` are added, which all exist here too."""
-        columns = np.empty((4, min(self.cells, _PACKED_CELLS)), np.int64)
-        blocks, entry = [], 2 * HEAD
+        return PackedCounts(list(map(CountBlock.of, self.slices(plus))))
+
+    def slices(self, plus: Table | None = None) -> Iterator[CountColumns]:
+        """The cells of `packed`, some at a time. Each slice is overwritten by the next."""
+        columns, entry = np.empty((4, min(self.cells, _PACKED_CELLS)), np.int64), 2 * HEAD
         while entry < self.store.state[TOP]:
             cells, entry = _export(self.store, plus.store if plus else _NOTHING, entry, columns)
             if cells:
-                blocks.append(CountBlock.of(CountColumns(*columns[:, :cells])))
-        return PackedCounts(blocks)
+                yield CountColumns(*columns[:, :cells])
 
     def has(self, keys: Ints) -> Flags:
         entries = np.empty(len(keys), np.int64)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from stream_nb.errors import SnapshotError, UsageError
 from stream_nb.kafka.provision import for_new_model, open_topic, warn_of_loss
+from stream_nb.kafka.retention import WindowedLog
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.service.health import Fault, FaultKind
 from stream_nb.service.learning import check_log
@@ -33,6 +34,7 @@ class Checkpointer:
             if not learned:
                 overrides = for_new_model(overrides, topics, settings.names.labeled)
             schema, options = overrides.apply(stored.configuration if stored else None)
+            options.check_for_topic()
             if settings.names.one_input and not options.keyed:
                 raise UsageError(
                     f"topic {settings.names.labeled} is given two roles, which only a keyed model "
@@ -41,8 +43,8 @@ class Checkpointer:
             self.state = ModelState(schema, options, settings.scoring)
             if learned:
                 self._stored = self._resume(learned, settings, topics), learned.options
-            open_topic(topics, settings.names, "labeled", reading=True, keyed=options.keyed)
-            warn_of_loss(topics, settings.names.labeled, options.keyed)
+            open_topic(topics, settings.names, "labeled", reading=True, options=options)
+            warn_of_loss(topics, settings.names.labeled, options)
         status.saved_at = status.clock() if stored else None
         self._checkpoint = Interval(settings.checkpoint_every, status.clock)
         self._refit = Interval(1.0, status.clock)
@@ -56,14 +58,18 @@ class Checkpointer:
             topic = topics.find(labeled)
             stored.offsets.check_topic(topic and topic.id)
         state.python = stored.python
+        if not (state.options.keyed or _needs_recount(stored, state.options)):
+            state.options.check_window_against(stored.options)
+            state.restore(stored, state.options)
+            return coverage
+        check_log(topics, topic := topics.ensure(labeled), stored.offsets)
+        topic_log = WindowedLog.of(state, settings.cluster, topics, topic, topics.ends(topic))
+        left = stored.offsets.since(topic_log.after_losses())
         if state.options.keyed:
-            left = _left_to_recount(stored, topics, labeled, settings.accept_gap)
+            _check_keyed_recount(stored, left, settings.accept_gap)
             state.offsets = _at_start_of(left)
             return coverage._replace(offsets=left)
-        if _needs_recount(stored, state.options):
-            _check_recount(stored, state.options, topics, topics.ensure(labeled))
-        else:
-            state.restore(stored, state.options)
+        _check_recount(stored, state.options, left, topic)
         return coverage
 
     def poll(self) -> None:
@@ -128,7 +134,8 @@ class SnapshotReloader:
         if stored.offsets.catching_up:
             return False
         self._overrides.check_against(stored.statistics.schema)
-        self.state.restore(stored, self._overrides.read_options(stored.options), fit_weights=True)
+        overrides = replace(self._overrides, window=None, event_time=None)  # the learner's to set
+        self.state.restore(stored, overrides.read_options(stored.options), fit_weights=True)
         self._status.caught_up, self._served_version = True, self._latest_version
         fault = None
         if stored.coverage.all_rejected:
@@ -138,19 +145,15 @@ class SnapshotReloader:
         return True
 
 
-def _left_to_recount(
-    stored: Snapshot, topics: Topics, labeled: str, accept_gap: bool
-) -> OffsetRanges:
+def _check_keyed_recount(stored: Snapshot, left: OffsetRanges, accept_gap: bool) -> None:
     """A keyed model is counted again at each start. Refuse if that would lose records."""
     if stored.from_files:
         raise SnapshotError(
             "the snapshot holds counts from files, and a keyed model has only what its topic "
             "holds: use another --model, or accept the loss with replay --keyed --force"
         )
-    check_log(topics, topic := topics.ensure(labeled), stored.offsets)
-    left = stored.offsets.since(topics.starts(topic))
     for partition, start, end in stored.offsets.without(left):
-        gap = f"offsets {start} to {end - 1} of {labeled} partition {partition}"
+        gap = f"offsets {start} to {end - 1} of {left.topic} partition {partition}"
         if not accept_gap:
             raise SnapshotError(
                 f"a keyed model is counted again at each start, but the log has a gap: {gap} "
@@ -158,7 +161,6 @@ def _left_to_recount(
                 "--accept-gap. Meanwhile --only score serves the snapshot"
             )
         log.warning("going on without %s", gap)
-    return left
 
 
 def _at_start_of(learned: OffsetRanges) -> OffsetRanges:
@@ -177,13 +179,11 @@ def _needs_recount(stored: Snapshot, new: ReadOptions) -> bool:
     return not old.counts_like(new) or (old.classes != new.classes and not excludes_none)
 
 
-def _check_recount(stored: Snapshot, new: ReadOptions, topics: Topics, topic: Topic) -> None:
-    """Refuse unless the log still holds all that was learned."""
-    check_log(topics, topic, stored.offsets)
-    old, starts = stored.options, topics.starts(topic)
+def _check_recount(stored: Snapshot, new: ReadOptions, left: OffsetRanges, topic: Topic) -> None:
+    """Refuse unless what is `left` in the log is all that was learned."""
+    old = stored.options
     before = "other --classes" if old.counts_like(new) else str(old)
-    expired = any(start < starts.get(index, 0) for index, start, _ in stored.offsets.ranges)
-    if stored.from_files or expired or topic.compacted:
+    if stored.from_files or not left.covers(stored.offsets) or topic.compacted:
         raise SnapshotError(
             f"the snapshot was learned with {before}. These options need a recount, but the log "
             "may not hold all that it has counted: leave them out, or accept the loss with "

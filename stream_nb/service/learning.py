@@ -14,6 +14,7 @@ from stream_nb.formats import advice, reasons
 from stream_nb.formats.batch import RecordBatch
 from stream_nb.kafka.outgoing import pack_rejections
 from stream_nb.kafka.reader import Reader
+from stream_nb.kafka.retention import WindowedLog
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.kafka.writer import Writer
 from stream_nb.overlap import consume_behind
@@ -97,8 +98,10 @@ class LearningLoop(Loop):
         state = self.state
         check_unchanged(topics, topic, rejected)
         check_log(topics, topic, state.offsets)
-        state.follow(topic.name, topic.id, topics.starts(topic), self.settings.accept_gap)
         self._ends, self._high_watermarks = topics.ends(topic), topics.high_watermarks(topic)
+        topic_log = WindowedLog.of(state, self.settings.cluster, topics, topic, self._ends)
+        accept_gap = self.settings.accept_gap
+        state.follow(topic.name, topic.id, topic_log.starts, accept_gap, topic_log.across_gaps)
         # A truncation can take away an end that had not been reached.
         ends = self._initial_ends or self._ends
         self._initial_ends = {p: min(end, self._high_watermarks[p]) for p, end in ends.items()}
@@ -143,6 +146,7 @@ class LearningLoop(Loop):
     def _update_status(self) -> None:
         state, status, position = self.state, self.status, self.state.offsets.position
         status.heartbeat(self.name)
+        state.advance()
         ends = self._high_watermarks
         status.lag[self.stream] = {p: max(end - position(p), 0) for p, end in ends.items()}
         behind = self._behind(self._initial_ends)

@@ -159,7 +159,7 @@ def log_status(status: Status, state: ModelState) -> None:
     faults = [fault.summary for fault in status.faults() if fault.kind not in by_loop]
     faults += [f"{loop} interrupted" for loop in dict(status.outages)]
     faults += [f"{loop} stuck" for loop in status.stuck()]
-    faults += ["accuracy has fallen"] * quality.drifting
+    faults += ["accuracy has fallen (see evaluate --in-order --compare)"] * quality.drifting
     shown = (f"{name} {'unknown' if n is None else f'{n:,}'}" for name, n in figures.items())
     line = ", ".join([*shown, *faults])
     log.log(logging.WARNING if faults else logging.INFO, "%s", line, extra={"figures": figures})

@@ -75,7 +75,7 @@ def _warm_up_paths() -> None:
     schema = Schema.of(text=["list.*", "day", "_header.a", "_timestamp"])
     types = {"fields": [{"field": "day", "name": "io.debezium.time.Date"}]}
     record = {"schema": types, "payload": {"list": ["a"], "day": 0}}
-    RecordDecoder(schema, ReadOptions(envelope="connect"))(_as_if_fetched([record]))
+    RecordDecoder(schema, ReadOptions(envelope="connect", window="1d"))(_as_if_fetched([record]))
 
 
 def _warm_up_keys(schema: Schema, records: ConsumerRecords) -> None:

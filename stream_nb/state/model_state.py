@@ -1,5 +1,6 @@
 """The one owner of what is learned."""
 
+import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Self
@@ -7,11 +8,13 @@ from typing import Self
 import numpy as np
 
 from stream_nb.errors import MergeError, UsageError
+from stream_nb.formats import reasons
 from stream_nb.formats.batch import RecordBatch
 from stream_nb.formats.decoder import RecordDecoder
 from stream_nb.formats.schemas import SchemaSource
-from stream_nb.model.model import Model
 from stream_nb.model.statistics import Examples
+from stream_nb.model.window import Clock, Window
+from stream_nb.model.windowed import WindowedModel, new_model
 from stream_nb.settings import ReadOptions, Schema, ScoringOptions
 from stream_nb.state.keyed import LatestRecords
 from stream_nb.state.offsets import NO_EPOCH, Coverage, KeyCounts, OffsetRanges
@@ -36,9 +39,10 @@ class ModelState:
         options: ReadOptions | None = None,
         scoring: ScoringOptions | None = None,
         offsets: OffsetRanges | None = None,
+        clock: Clock = time.time,
     ) -> None:
-        self.model = Model(schema, scoring or ScoringOptions())
-        self.options = options or ReadOptions()
+        self.options, self._clock = options or ReadOptions(), clock
+        self.model = new_model(schema, scoring or ScoringOptions(), self.options.window_size, clock)
         self.offsets = offsets or OffsetRanges()
         self.from_files = False
         self.python = PythonOptions()
@@ -56,7 +60,9 @@ class ModelState:
         self, snapshot: Snapshot, options: ReadOptions | None = None, fit_weights: bool = False
     ) -> None:
         """Become what a snapshot holds. Threads that are scoring finish with the old model."""
-        model = Model.of(snapshot.statistics, self.model.scoring, snapshot.weights)
+        schema, size = snapshot.statistics.schema, snapshot.options.window_size
+        model = new_model(schema, self.model.scoring, size, self._clock)
+        model.restore(snapshot.statistics, snapshot.weights)
         if fit_weights:
             model.fit_weights()
         self.model, self.options, self.python = model, options or snapshot.options, snapshot.python
@@ -82,29 +88,64 @@ class ModelState:
         return latest.counts if (latest := self.latest) else self._stored_keys
 
     @property
+    def window(self) -> Window | None:
+        return model.window if isinstance(model := self.model, WindowedModel) else None
+
+    @property
     def coverage(self) -> Coverage:
         with self.model.learning_lock:
-            return Coverage(self.records, self.offsets, self.from_files, self.keys)
+            position = window.position if (window := self.window) else None
+            return Coverage(self.records, self.offsets, self.from_files, self.keys, position)
+
+    def advance(self) -> None:
+        """Take records that were dated ahead into the window, if the clock has reached them."""
+        if isinstance(self.model, WindowedModel):
+            self.model.advance()
+
+    def continuation(self) -> ModelState:
+        """An empty state for the records that come next, which this one can then `take`."""
+        state = ModelState(self.schema, self.options, self.model.scoring, clock=self._clock)
+        if state.window and self.window:
+            state.window.rows = self.window.rows
+        return state
 
     def decoder(self, registry: SchemaSource | None = None) -> RecordDecoder:
         """For the labeled topic's records."""
         return RecordDecoder(self.schema, self.options, registry=registry)
 
-    def follow(self, topic: str, topic_id: str, starts: dict[int, int], accept_gap: bool) -> None:
-        """Bind the counts to the labeled topic, whose partitions' logs begin at `starts`."""
+    def follow(
+        self,
+        topic: str,
+        topic_id: str,
+        starts: dict[int, int],
+        accept_gap: bool,
+        across_gaps: Callable[[OffsetRanges], OffsetRanges] = lambda offsets: offsets,
+    ) -> None:
+        """Bind the counts to the labeled topic, whose partitions' logs begin at `starts`.
+
+        `across_gaps` takes the offsets past deleted records that would have counted nothing.
+        """
         with self.model.learning_lock:
             self.offsets.check_topic(topic_id)
             named = replace(self.offsets, topic=topic, topic_id=topic_id)
-            self.offsets = named.resumed(starts, accept_gap)
+            self.offsets = across_gaps(named).resumed(starts, accept_gap)
 
     def prepare(self, batch: RecordBatch) -> Iterator[tuple[RecordBatch, str | None]]:
         """A topic's batch as it is to be learned, in parts, each with any reason to halt after it.
 
         Learn each part before taking the next.
         """
-        return map(
-            self._within_class_limit, self.latest.completed(batch) if self.latest else [batch]
-        )
+        for part in self.latest.completed(batch) if self.latest else [batch]:
+            self._reject_too_early(part)
+            yield self._within_class_limit(part)
+
+    def _reject_too_early(self, batch: RecordBatch) -> None:
+        examples = batch.labeled()
+        if not self.window or examples.times is None:
+            return
+        if (early := self.window.too_early(examples.times) & (batch.errors == 0)).any():
+            batch.columns.reject(early, reasons.TOO_EARLY)
+            examples.leave_out(early)
 
     def _within_class_limit(self, batch: RecordBatch) -> tuple[RecordBatch, str | None]:
         """A topic's batch up to any record with one class too many, and why it was cut there.
@@ -154,6 +195,7 @@ class ModelState:
     def merge(self, other: Snapshot) -> None:
         """Add a snapshot's counts, or raise MergeError and add nothing."""
         _check_schemas(self.schema, other.statistics.schema)
+        _check_windows(self, other)
         options, keys = self.options, _merged_keys(self.coverage, other.coverage)
         if other.offsets.partitions:  # a topic goes on being read as it was
             options = replace(other.options, max_classes=self.options.max_classes)
@@ -218,6 +260,15 @@ def _merged_keys(ours: Coverage, theirs: Coverage) -> KeyCounts | None:
     return KeyCounts(
         *map(sum, zip(ours.keys or KeyCounts(), theirs.keys or KeyCounts(), strict=True))
     )
+
+
+def _check_windows(ours: ModelState, theirs: Snapshot) -> None:
+    if (flags := ours.options.window_flags) != theirs.options.window_flags:
+        raise MergeError(
+            f"cannot merge models of different windows: {flags}; {theirs.options.window_flags}"
+        )
+    if ours.window and ours.window.rows and theirs.statistics.records:
+        raise MergeError("cannot merge windows of rows, since their rows have no common order")
 
 
 def _check_schemas(ours: Schema, theirs: Schema) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from stream_nb.errors import SnapshotError
+from stream_nb.model.statistics import WindowPosition
 
 type Ranges = tuple[tuple[int, int], ...]  # ascending; each from its first offset to its last + 1
 
@@ -148,6 +149,7 @@ class Coverage(NamedTuple):
     offsets: OffsetRanges
     from_files: bool  # whether they hold any that are not in the topic, as from train or Python
     keys: KeyCounts | None = None  # of a keyed model
+    window: WindowPosition | None = None
 
     @property
     def is_blank(self) -> bool:
@@ -165,7 +167,7 @@ class Coverage(NamedTuple):
         Records from files leave no offsets to compare. With `owns_files` the caller vouches that
         those in `old` are its own, because it began from that snapshot or it wrote it.
         Fewer records are no loss if these were `filtered` by other options, unless none is left.
-        Nor are they in a keyed model, whose records can be erased.
+        Nor are they in a keyed model or a window, whose records can be erased or leave.
         """
         if old.is_blank or (owns_files and not old.offsets.topic_id):
             return None
@@ -178,7 +180,8 @@ class Coverage(NamedTuple):
                 f"it holds offsets {start} to {end - 1} of {old.offsets.topic} partition "
                 f"{partition}, where the new counts have a gap"
             )
-        explained = self.records if filtered else self.keys and not self.all_rejected
+        may_shrink = (self.keys or self.window) and not self.all_rejected
+        explained = self.records if filtered else may_shrink
         if self.records < old.records and not explained:
             return (
                 f"it has learned {old.records:,} records and the same offsets now give "

@@ -20,7 +20,13 @@ from stream_nb.features.unicode import VERSIONS as UNICODE_VERSIONS
 from stream_nb.model import moments
 from stream_nb.model.coefficients import Weights
 from stream_nb.model.sample import SampledInputs
-from stream_nb.model.statistics import StatisticsCopy
+from stream_nb.model.statistics import (
+    NO_BUCKET,
+    BucketCopy,
+    StatisticsCopy,
+    WindowCopy,
+    WindowPosition,
+)
 from stream_nb.model.table import CountBlock, CountColumns, PackedCounts, narrowed
 from stream_nb.settings import (
     FEATURISER_VERSION,
@@ -39,18 +45,19 @@ _CLOSING = msgpack.packb("crc32c") + b"\xce"  # then four bytes
 _MOST = 2**61  # a sum that overflowed would be a negative index in a kernel
 _PIECE = 1 << 18  # values packed at once; other threads wait for no more than that
 
+type _Time = Annotated[int, msgspec.Meta(ge=NO_BUCKET, le=-NO_BUCKET)]
 
-@dataclass(frozen=True)
-class PythonOptions:
+
+class PythonOptions(msgspec.Struct, frozen=True, rename={"prediction": "answering"}):
     """What the Python class needs to come back as it was saved."""
 
-    scoring: ScoringOptions = field(default_factory=ScoringOptions)
-    answering: PredictionOptions = field(default_factory=PredictionOptions)
-    labels: dict[str, str] = field(default_factory=dict)  # each class's type: str, int, ...
+    scoring: ScoringOptions = ScoringOptions()
+    prediction: PredictionOptions = PredictionOptions()
+    labels: dict[str, str] = {}  # each class's type: str, int, ...
 
     def merged(self, other: PythonOptions) -> PythonOptions:
         first = self if self != PythonOptions() else other
-        return replace(first, labels=other.labels | self.labels)
+        return msgspec.structs.replace(first, labels=other.labels | self.labels)
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,8 @@ class Snapshot:
 
     @property
     def coverage(self) -> Coverage:
-        return Coverage(self.statistics.records, self.offsets, self.from_files, self.keys)
+        position = window.position if (window := self.statistics.window) else None
+        return Coverage(self.statistics.records, self.offsets, self.from_files, self.keys, position)
 
     @property
     def configuration(self) -> tuple[Schema, ReadOptions]:
@@ -76,7 +84,7 @@ class Snapshot:
         return schema if self.statistics.records else schema.upgraded(), self.options
 
 
-class _Origin(msgspec.Struct):
+class _Source(msgspec.Struct):
     topic: str | None = None
     topic_id: str | None = None
     offsets: dict[int, tuple[tuple[int, int], ...]] = {}
@@ -86,23 +94,47 @@ class _Origin(msgspec.Struct):
     keys: KeyCounts | None = None
 
 
-class _Header(msgspec.Struct):
-    featuriser: int
-    unicode: str
-    schema: Schema
-    rules: ReadOptions
-    origin: _Origin
-    weights: Weights | None
-    python: PythonOptions
+class _Totals(msgspec.Struct):
+    """What goes with one set of arrays."""
+
     records: Annotated[int, msgspec.Meta(ge=0, le=2**62)]
     classes: Annotated[list[str], msgspec.Meta(max_length=2 * limits.CLASSES)]
     ceiling: Annotated[int, msgspec.Meta(ge=0, le=2 << HASH_BITS)]
+
+
+class _Bucket(_Totals):
+    number: _Time
+    earliest: _Time
+
+
+class _Window(msgspec.Struct):
+    newest: _Time
+    rows: Annotated[int, msgspec.Meta(ge=0, le=2**50)]
+    late: _Time
+    early: _Time
+    buckets: list[_Bucket]
+
+
+class _Header(_Totals, rename={"options": "rules", "source": "origin"}):
+    featuriser: int
+    unicode: str
+    schema: Schema
+    options: ReadOptions
+    source: _Source
+    weights: Weights | None
+    python: PythonOptions
+    window: _Window | None = None
 
 
 class _Stored(msgspec.Struct):
     version: Literal[1, 2]
     header: dict[str, Any]
     arrays: dict[str, list[tuple[Literal["<i1", "<i2", "<i4", "<i8"], memoryview]]]
+
+    def within(self, prefix: str) -> _Stored:
+        """Only the arrays whose names start so, under the rest of their names."""
+        own = (name for name in self.arrays if name.startswith(prefix))
+        return _Stored(self.version, {}, {name[len(prefix) :]: self.arrays[name] for name in own})
 
     def pieces(self, name: str) -> list[NDArray[Any]]:
         return [np.frombuffer(data, kind) for kind, data in self.arrays[name]]
@@ -136,69 +168,105 @@ def decode(data: bytes) -> Snapshot:
             or header.unicode not in UNICODE_VERSIONS
         ):
             raise SnapshotError("has features from a newer stream-nb: upgrade to open it")
-        contents = _contents(header, stored)
-        _check_offsets(header.origin)
+        schema = replace(header.schema, featuriser=header.featuriser, unicode=header.unicode)
+        statistics = _statistics(header, stored, schema)
+        statistics = statistics._replace(window=_window(header, stored, schema))
+        _check_offsets(header.source)
     except (msgspec.MsgspecError, ValueError, KeyError, OverflowError, RecursionError) as error:
         raise SnapshotError(f"is damaged: {error}") from error
-    origin, weights = header.origin, _weights(header)
+    source, weights = header.source, _weights(header)
     offsets = OffsetRanges(
-        origin.topic, origin.topic_id, origin.offsets, origin.epochs, origin.catching_up
+        source.topic, source.topic_id, source.offsets, source.epochs, source.catching_up
     )
-    keys = (origin.keys or KeyCounts()) if header.rules.keyed else None
-    return Snapshot(contents, header.rules, offsets, origin.files, weights, header.python, keys)
+    keys = (source.keys or KeyCounts()) if header.options.keyed else None
+    return Snapshot(statistics, header.options, offsets, source.files, weights, header.python, keys)
 
 
 def _pieces(snapshot: Snapshot) -> Iterator[bytes]:
-    contents, offsets, packer = snapshot.statistics, snapshot.offsets, msgpack.Packer()
-    sample = contents.sample
+    statistics, offsets, packer = snapshot.statistics, snapshot.offsets, msgpack.Packer()
+    source = _Source(
+        offsets.topic,
+        offsets.topic_id,
+        offsets.partitions,
+        snapshot.from_files,
+        offsets.epochs,
+        offsets.catching_up,
+        snapshot.keys,
+    )
     header = _Header(
-        featuriser=contents.schema.featuriser,
-        unicode=contents.schema.unicode,
-        schema=contents.schema,
-        rules=snapshot.options,
-        origin=_Origin(
-            offsets.topic,
-            offsets.topic_id,
-            offsets.partitions,
-            snapshot.from_files,
-            offsets.epochs,
-            offsets.catching_up,
-            snapshot.keys,
-        ),
+        *_totals(statistics),
+        featuriser=statistics.schema.featuriser,
+        unicode=statistics.schema.unicode,
+        schema=statistics.schema,
+        options=snapshot.options,
+        source=source,
         weights=snapshot.weights,
         python=snapshot.python,
-        records=contents.records,
-        classes=contents.classes,
-        ceiling=sample.ceiling,
     )
+    arrays = _arrays(statistics)
+    if statistics.window:
+        (_, newest, rows, late, early), copies = statistics.window
+        header.window = _Window(newest, rows, late, early, [])
+        for number, earliest, bucket in copies:
+            header.window.buckets.append(_Bucket(*_totals(bucket), number, earliest))
+            arrays |= {f"bucket.{number}.{name}": own for name, own in _arrays(bucket).items()}
+    yield _OPENING + packer.pack(VERSION)
+    yield packer.pack("header") + packer.pack(msgspec.to_builtins(header, str_keys=True))
+    yield packer.pack("arrays") + packer.pack_map_header(len(arrays))
+    for name, parts in arrays.items():
+        yield packer.pack(name) + packer.pack_array_header(len(parts))
+        for piece in map(narrowed, parts):
+            yield packer.pack((f"<i{piece.itemsize}", piece.data))
+
+
+def _totals(statistics: StatisticsCopy) -> tuple[int, list[str], int]:
+    return statistics.records, statistics.classes, statistics.sample.ceiling
+
+
+def _arrays(statistics: StatisticsCopy) -> dict[str, list[NDArray[Any]]]:
+    """Each array, in pieces."""
+    sample = statistics.sample
     arrays: dict[str, NDArray[Any]] = {
-        "sizes": contents.sizes,
-        "moments": contents.moments,
+        "sizes": statistics.sizes,
+        "moments": statistics.moments,
         **{f"copies.{name}": column for name, column in sample.copies._asdict().items()},
         **{f"sample.{name}": column for name, column in sample.features.bags._asdict().items()},
         "sample.identities": sample.identities,
         "sample.numbers": sample.features.numbers.view(np.int64),
         "sample.present": sample.features.present,
     }
-    yield _OPENING + packer.pack(VERSION)
-    yield packer.pack("header") + packer.pack(msgspec.to_builtins(header, str_keys=True))
     pieces = {name: _cut(array.ravel()) for name, array in arrays.items()}
     for at, name in enumerate(CountBlock._fields):
-        pieces[f"counts.{name}"] = [block[at] for block in contents.counts.blocks]
-    yield packer.pack("arrays") + packer.pack_map_header(len(pieces))
-    for name, parts in pieces.items():
-        yield packer.pack(name) + packer.pack_array_header(len(parts))
-        for piece in map(narrowed, parts):
-            yield packer.pack((f"<i{piece.itemsize}", piece.data))
+        pieces[f"counts.{name}"] = [block[at] for block in statistics.counts.blocks]
+    return pieces
 
 
 def _cut(values: NDArray[Any]) -> list[NDArray[Any]]:
     return [values[start : start + _PIECE] for start in range(0, len(values), _PIECE)]
 
 
-def _contents(header: _Header, stored: _Stored) -> StatisticsCopy:
+def _window(header: _Header, stored: _Stored, schema: Schema) -> WindowCopy | None:
+    size, window = header.options.window_size, header.window
+    _expect(bool(size) == bool(window), "window")
+    if not (size and window):
+        return None
+    numbers = [each.number for each in window.buckets]
+    _expect(numbers == sorted(set(numbers)), "buckets")
+    buckets = [
+        BucketCopy(
+            each.number,
+            each.earliest,
+            _statistics(each, stored.within(f"bucket.{each.number}."), schema),
+        )
+        for each in window.buckets
+    ]
+    _expect(sum(each.statistics.magnitudes()[1] for each in buckets) < _MOST, "counts")
+    position = WindowPosition(size, window.newest, window.rows, window.late, window.early)
+    return WindowCopy(position, buckets)
+
+
+def _statistics(header: _Totals, stored: _Stored, schema: Schema) -> StatisticsCopy:
     """Kernels trust these arrays, so every index in them is checked."""
-    schema = replace(header.schema, featuriser=header.featuriser, unicode=header.unicode)
     _expect(bool(schema.fields) and all(kind in KINDS for _, kind in schema.fields), "fields")
     classes, families = len(header.classes), len(Featuriser(schema).families)
     _expect(len(set(header.classes)) == classes, "classes")
@@ -206,9 +274,9 @@ def _contents(header: _Header, stored: _Stored) -> StatisticsCopy:
     _expect(np.abs(sizes, dtype=np.float64).sum() < _MOST, "sizes")
     sums = stored.array("moments", classes, len(schema.named("number")), moments.DIGITS)
     counts, sample = _counts(stored, families, classes), _sample(header, stored, schema, families)
-    contents = StatisticsCopy(schema, header.records, header.classes, sizes, sums, counts, sample)
-    _expect(contents.magnitudes()[1] < _MOST, "counts")
-    return contents
+    statistics = StatisticsCopy(schema, header.records, header.classes, sizes, sums, counts, sample)
+    _expect(statistics.magnitudes()[1] < _MOST, "counts")
+    return statistics
 
 
 def _counts(stored: _Stored, families: int, classes: int) -> PackedCounts:
@@ -226,7 +294,7 @@ def _counts(stored: _Stored, families: int, classes: int) -> PackedCounts:
     return PackedCounts(blocks)
 
 
-def _sample(header: _Header, stored: _Stored, schema: Schema, families: int) -> SampledInputs:
+def _sample(header: _Totals, stored: _Stored, schema: Schema, families: int) -> SampledInputs:
     identities = stored.array("sample.identities")
     inputs = len(identities)
     starts, keys = stored.array("sample.starts", inputs + 1), stored.array("sample.keys")
@@ -248,8 +316,8 @@ def _sample(header: _Header, stored: _Stored, schema: Schema, families: int) -> 
     return SampledInputs(identities, features, copies, header.ceiling)
 
 
-def _check_offsets(origin: _Origin) -> None:
-    for partition, ranges in origin.offsets.items():
+def _check_offsets(source: _Source) -> None:
+    for partition, ranges in source.offsets.items():
         edges = [0, *itertools.chain.from_iterable(ranges), _MOST]
         _expect(0 <= partition < 2**31 and edges == sorted(edges), "offsets")
 

@@ -74,6 +74,7 @@ class StatusCollector(HealthCollector):
         yield from super().collect()
         yield from self._model()
         yield from self._keys()
+        yield from self._window()
         yield from self._quality()
 
     def _records(self) -> Iterator[Metric]:
@@ -111,6 +112,16 @@ class StatusCollector(HealthCollector):
         yield _gauge(
             "keys_size_bytes", "Memory kept for keys.", {(): latest.size if latest else None}
         )
+
+    def _window(self) -> Iterator[Metric]:
+        """Only a windowed model has samples."""
+        position = window.position if (window := self._state.window) else None
+        span = position.span if position else None
+        start, end = (span[0] / 1000, span[1] / 1000) if span else (None, None)
+        yield _gauge("window_start_timestamp_seconds", "The oldest time that counts.", {(): start})
+        yield _gauge("window_end_timestamp_seconds", "The end of the newest bucket.", {(): end})
+        late = position.late if position else None
+        yield _counter("records_late", "Records that came older than the window.", {(): late})
 
     def _quality(self) -> Iterator[Metric]:
         report = self._status.quality.report()

@@ -7,6 +7,7 @@ from collections import Counter, deque
 from importlib import resources
 from typing import Any, NamedTuple
 
+from stream_nb.model.window import describe_window
 from stream_nb.service.quality import QualityReport
 from stream_nb.service.status import Status
 from stream_nb.state import ModelState
@@ -68,6 +69,8 @@ class Overview:
             "caught_up": status.caught_up,
             "progress": status.progress,
             "keys": keys._asdict() if (keys := self._state.keys) else None,
+            "window": self._state.options.window,
+            **describe_window(window.position if (window := self._state.window) else None),
             "faults": [{"title": fault.kind.title, "message": fault.message} for fault in faults],
             "incidents": [
                 {"time": at, "message": fault.message}

@@ -67,7 +67,7 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations:
-              summary: Accuracy, or one class's recall, fell clearly below its past.
+              summary: Accuracy, or one class's recall, fell clearly below its past. To see whether a window would help, run evaluate --in-order --compare.
   - interval: 1m
     input_series:
       - {series: 'stream_nb_records_rejected_total{reason="not_json"}', values: 0+6x9 600+600x30}

@@ -8,6 +8,7 @@ from stream_nb.jobs.join.settings import JoinNames, JoinSettings
 from stream_nb.kafka.provision import check_name, open_topic
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.service.watcher import find_again
+from stream_nb.settings import ReadOptions
 
 _ROLES = "labeled", *STREAMS, "rejected"
 
@@ -21,7 +22,8 @@ def open_topics(topics: Topics, settings: JoinSettings) -> dict[str, Topic]:
         check_name(topics, names, role, reading=role in STREAMS)
     opened = {}
     for role in _ROLES:
-        opened[role] = open_topic(topics, names, role, role in STREAMS, keyed=role == "labeled")
+        options = ReadOptions(keyed=True) if role == "labeled" else None
+        opened[role] = open_topic(topics, names, role, role in STREAMS, options)
         _check_compacted(opened["labeled"])
     if opened["labeled"].assumed:
         log.warning("%s must be compacted, which this account may not check", names.labeled)

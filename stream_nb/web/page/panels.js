@@ -22,7 +22,8 @@ function showState(text, tone) {
 function showHealth(status) {
   const troubles = status.faults.map(({ title, message }) => [title, "bad", `${title}: ${message}`]);
   if (status.drifting) {
-    troubles.push(["Drifting", "warn", "Accuracy, or one class's recall, fell clearly below its past."]);
+    troubles.push(["Drifting", "warn", "Accuracy, or one class's recall, fell clearly below its past. "
+      + "To see whether a --window would help, run: stream-nb evaluate --in-order --compare"]);
   }
   const calm = status.caught_up ? ["Ready", "good"] : ["Catching up", "warn"];
   showState(...(troubles[0] ?? calm));
