@@ -70,8 +70,8 @@ def _parse_date(data: Bytes, at: int, end: int) -> float:
         second, at = _digits(data, at + 1, 2, end), at + 3
     if at + 1 < end and (data[at] == ord(".") or data[at] == ord(",")):
         at, unit = at + 1, 100
-        while (digit := _digits(data, at, 1, end)) < 10:
-            milliseconds, unit, at = milliseconds + digit * unit, unit // 10, at + 1
+        while at < end and ZERO <= data[at] <= ZERO + 9:
+            milliseconds, unit, at = milliseconds + (data[at] - ZERO) * unit, unit // 10, at + 1
     offset = _zone_minutes(data, at, end)
     if second > 60 or abs(offset) >= 24 * 60:
         return np.inf
