@@ -27,6 +27,7 @@ _SPARE = 1.25  # times the sample is kept, so that it stays whole when a fifth i
 _DEPLETED = 0.4  # of its size; a sample with less is filled up to that from the reserve
 _BUCKETS, _VOTES, _FREQUENT_COPIES, _FREQUENT_INPUTS = 256, 8, 32, 64
 _MOST_RETRACTIONS = 2_000_000  # remembered for merges
+_FEW_CANDIDATES = 1000  # features, which are not worth a selection of their own
 _NO_CEILING = 2 << HASH_BITS
 
 
@@ -97,7 +98,7 @@ class Sample:
         if len(new):
             self._batches.append((identities[new], features.take(new)))
             self._candidates += len(self._batches[-1][1].bags.keys) + len(new)
-            if self._candidates > len(self._batches[0][1].bags.keys) // 2:
+            if self._candidates > max(len(self._batches[0][1].bags.keys) // 2, _FEW_CANDIDATES):
                 self._select()
 
     def merge(self, other: SampledInputs) -> None:
