@@ -18,6 +18,8 @@ SUITES = {
     "http-kinds": "live.http_kinds", "weighting": "throughput.weighting",
     "accuracy": "accuracy.main", "lengths": "lengths.main", "keyed": "keys.main",
     "formats": "formats.beside_json", "skipping": "formats.skipping", "join": "join.main",
+    "window": "windows.learning", "window-pause": "windows.leaving", "window-soak": "windows.soak",
+    "in-order": "windows.in_order",
 }  # fmt: skip
 
 

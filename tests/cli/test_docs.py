@@ -53,6 +53,10 @@ def test_the_example_of_keys(bootstrap, name, tmp_path):
     assert json.loads(printed)["classes"] == {"animal": 1, "food": 1}
 
 
+def test_the_example_of_a_window(tmp_path):
+    assert json.loads(shell(blocks("docs/windows.md", "sh")[0], tmp_path))["label"] == "phone"
+
+
 def test_links_between_pages_lead_somewhere():
     for page in PAGES:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
