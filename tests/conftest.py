@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from tests.faults.rig import breakable_kafka
-from tests.support import no_skip, shared
+from tests.support import no_skip, s3, shared
 from tests.support.commands import Site
 
 TEST_SETTINGS = {
@@ -24,6 +24,7 @@ def pytest_configure(config):
     for variable in set(os.environ) - TEST_SETTINGS:
         if variable.startswith("STREAM_NB_"):
             del os.environ[variable]
+    config.add_cleanup(s3.keep_from_clouds().close)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -44,7 +44,7 @@ class ModelState:
         self.options, self._clock = options or ReadOptions(), clock
         self.model = new_model(schema, scoring or ScoringOptions(), self.options.window_size, clock)
         self.offsets = offsets or OffsetRanges()
-        self.from_files = False
+        self.from_files = 0
         self.python = PythonOptions()
         # A snapshot holds no records, so a keyed state that comes from one can learn no more.
         self.latest = LatestRecords(self.decoder()) if self.options.keyed else None
@@ -177,7 +177,7 @@ class ModelState:
             for displaced in self.latest.replace(batch) if self.latest else ():
                 self.model.learn(displaced.labeled().undone())
             if batch.source is None:
-                self.from_files = True
+                self.from_files += len(batch.errors)
                 return
             for partition, end in batch.source.positions.items():
                 start, epoch = self.offsets.position(partition), epoch_before(partition, end)
@@ -190,7 +190,7 @@ class ModelState:
         with self.model.learning_lock:
             offsets = self.offsets.merged(other.offsets)
             self.model.take(other.model)
-            self.offsets, self.from_files = offsets, self.from_files or other.from_files
+            self.offsets, self.from_files = offsets, self.from_files + other.from_files
 
     def merge(self, other: Snapshot) -> None:
         """Add a snapshot's counts, or raise MergeError and add nothing."""
@@ -215,7 +215,7 @@ class ModelState:
         with self.model.learning_lock:
             offsets = self.offsets.merged(other.offsets)
             self.model.merge(other.statistics)
-            self.offsets, self.from_files = offsets, self.from_files or other.from_files
+            self.offsets, self.from_files = offsets, self.from_files + other.from_files
             self.options, self.python = options, self.python.merged(other.python)
             self._stored_keys, self.latest = keys, None
 

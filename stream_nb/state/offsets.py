@@ -147,7 +147,7 @@ class Coverage(NamedTuple):
 
     records: int
     offsets: OffsetRanges
-    from_files: bool  # whether they hold any that are not in the topic, as from train or Python
+    from_files: int  # how many are not in the topic, as those from train or Python
     keys: KeyCounts | None = None  # of a keyed model
     window: WindowPosition | None = None
 

@@ -1,9 +1,9 @@
 """The snapshot format: one msgpack map, described in docs/snapshots.md."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Buffer, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgpack
 import msgspec
@@ -42,6 +42,8 @@ VERSION = 2  # written; version 1 is still read
 
 _OPENING = b"\x85" + b"".join(map(msgpack.packb, ("format", "stream-nb", "version")))
 _CLOSING = msgpack.packb("crc32c") + b"\xce"  # then four bytes
+_BIN_32 = b"\xc6"  # msgpack's mark for bytes; then their length, in four
+_DAMAGE = msgspec.MsgspecError, ValueError, KeyError, OverflowError, RecursionError
 _MOST = 2**61  # a sum that overflowed would be a negative index in a kernel
 _PIECE = 1 << 18  # values packed at once; other threads wait for no more than that
 
@@ -67,7 +69,7 @@ class Snapshot:
     statistics: StatisticsCopy
     options: ReadOptions = field(default_factory=ReadOptions)
     offsets: OffsetRanges = field(default_factory=OffsetRanges)
-    from_files: bool = False
+    from_files: int = 0
     weights: Weights | None = None
     python: PythonOptions = field(default_factory=PythonOptions)
     keys: KeyCounts | None = None  # of a keyed model
@@ -78,17 +80,31 @@ class Snapshot:
         return Coverage(self.statistics.records, self.offsets, self.from_files, self.keys, position)
 
     @property
+    def outline(self) -> Outline:
+        return Outline(self.statistics.schema, self.options, self.coverage)
+
+    @property
     def configuration(self) -> tuple[Schema, ReadOptions]:
         """A snapshot that has learned nothing holds no model to its older features."""
         schema = self.statistics.schema
         return schema if self.statistics.records else schema.upgraded(), self.options
 
 
+class Outline(NamedTuple):
+    """What a snapshot's header tells of it."""
+
+    schema: Schema
+    options: ReadOptions
+    coverage: Coverage
+
+
 class _Source(msgspec.Struct):
     topic: str | None = None
     topic_id: str | None = None
     offsets: dict[int, tuple[tuple[int, int], ...]] = {}
-    files: bool = False
+    files: bool | Annotated[int, msgspec.Meta(ge=0)] = (
+        0  # version 1 has no count
+    )
     epochs: dict[int, Annotated[int, msgspec.Meta(ge=-1, lt=2**31)]] = {}
     catching_up: bool = False
     keys: KeyCounts | None = None
@@ -143,7 +159,8 @@ class _Stored(msgspec.Struct):
         return np.concatenate([np.empty(0, np.int64), *self.pieces(name)]).reshape(shape or -1)
 
 
-def encode(snapshot: Snapshot) -> Iterator[bytes]:
+def encode(snapshot: Snapshot) -> Iterator[bytes | memoryview]:
+    """The pieces share the snapshot's memory, so to hold them all costs little."""
     checksum = 0
     for piece in _pieces(snapshot):
         checksum = crc32c(piece, checksum)
@@ -151,38 +168,60 @@ def encode(snapshot: Snapshot) -> Iterator[bytes]:
     yield _CLOSING + checksum.to_bytes(4)
 
 
-def decode(data: bytes) -> Snapshot:
+def decode(data: Buffer) -> Snapshot:
     """Raises SnapshotError with a phrase that fits after the file's name."""
-    if not data.startswith(_OPENING):
-        raise SnapshotError("is not a stream-nb snapshot")
-    body = memoryview(data)[: -len(_CLOSING) - 4]
-    if len(data) > len(_OPENING) and data[len(_OPENING)] > VERSION:
-        raise SnapshotError("is damaged, or from a newer stream-nb: upgrade to open it")
+    _check_opening(data := memoryview(data))
+    body = data[: -len(_CLOSING) - 4]
     if data[len(body) :] != _CLOSING + crc32c(body).to_bytes(4):
         raise SnapshotError("is damaged: its checksum does not match")
     try:
         stored = msgspec.msgpack.decode(data, type=_Stored)
         header = msgspec.convert(stored.header, _Header, str_keys=True)
-        if (
-            not 1 <= header.featuriser <= FEATURISER_VERSION
-            or header.unicode not in UNICODE_VERSIONS
-        ):
-            raise SnapshotError("has features from a newer stream-nb: upgrade to open it")
-        schema = replace(header.schema, featuriser=header.featuriser, unicode=header.unicode)
+        schema, options, (_, offsets, files, keys, _) = _outline(header)
         statistics = _statistics(header, stored, schema)
         statistics = statistics._replace(window=_window(header, stored, schema))
-        _check_offsets(header.source)
-    except (msgspec.MsgspecError, ValueError, KeyError, OverflowError, RecursionError) as error:
+    except _DAMAGE as error:
         raise SnapshotError(f"is damaged: {error}") from error
-    source, weights = header.source, _weights(header)
+    return Snapshot(statistics, options, offsets, files, _weights(header), header.python, keys)
+
+
+def decode_outline(chunks: Iterable[bytes]) -> Outline:
+    """Takes no more chunks than hold the header, and so cannot check the checksum."""
+    data = b""
+    for chunk in chunks:
+        _check_opening(data := data + chunk)
+        (unpacker := msgpack.Unpacker()).feed(data[len(_OPENING) :])
+        try:
+            _version, _key, header = (unpacker.unpack() for _ in range(3))
+            return _outline(msgspec.convert(header, _Header, str_keys=True))
+        except msgpack.OutOfData:
+            continue
+        except _DAMAGE as error:
+            raise SnapshotError(f"is damaged: {error}") from error
+    raise SnapshotError("is damaged: it ends within its header")
+
+
+def _check_opening(data: bytes | memoryview) -> None:
+    if data[: len(_OPENING)] != _OPENING:
+        raise SnapshotError("is not a stream-nb snapshot")
+    if len(data) > len(_OPENING) and data[len(_OPENING)] > VERSION:
+        raise SnapshotError("is damaged, or from a newer stream-nb: upgrade to open it")
+
+
+def _outline(header: _Header) -> Outline:
+    if not 1 <= header.featuriser <= FEATURISER_VERSION or header.unicode not in UNICODE_VERSIONS:
+        raise SnapshotError("has features from a newer stream-nb: upgrade to open it")
+    schema = replace(header.schema, featuriser=header.featuriser, unicode=header.unicode)
+    _check_offsets(source := header.source)
     offsets = OffsetRanges(
         source.topic, source.topic_id, source.offsets, source.epochs, source.catching_up
     )
     keys = (source.keys or KeyCounts()) if header.options.keyed else None
-    return Snapshot(statistics, header.options, offsets, source.files, weights, header.python, keys)
+    coverage = Coverage(header.records, offsets, int(source.files), keys, _position(header))
+    return Outline(schema, header.options, coverage)
 
 
-def _pieces(snapshot: Snapshot) -> Iterator[bytes]:
+def _pieces(snapshot: Snapshot) -> Iterator[bytes | memoryview]:
     statistics, offsets, packer = snapshot.statistics, snapshot.offsets, msgpack.Packer()
     source = _Source(
         offsets.topic,
@@ -215,8 +254,12 @@ def _pieces(snapshot: Snapshot) -> Iterator[bytes]:
     yield packer.pack("arrays") + packer.pack_map_header(len(arrays))
     for name, parts in arrays.items():
         yield packer.pack(name) + packer.pack_array_header(len(parts))
-        for piece in map(narrowed, parts):
-            yield packer.pack((f"<i{piece.itemsize}", piece.data))
+        for part in parts:
+            piece = narrowed(part)
+            piece = np.ascontiguousarray(part) if piece.dtype == part.dtype else piece
+            yield packer.pack_array_header(2) + packer.pack(f"<i{piece.itemsize}")
+            yield _BIN_32 + piece.nbytes.to_bytes(4)
+            yield piece.view(np.uint8).data
 
 
 def _totals(statistics: StatisticsCopy) -> tuple[int, list[str], int]:
@@ -245,10 +288,16 @@ def _cut(values: NDArray[Any]) -> list[NDArray[Any]]:
     return [values[start : start + _PIECE] for start in range(0, len(values), _PIECE)]
 
 
-def _window(header: _Header, stored: _Stored, schema: Schema) -> WindowCopy | None:
+def _position(header: _Header) -> WindowPosition | None:
     size, window = header.options.window_size, header.window
     _expect(bool(size) == bool(window), "window")
     if not (size and window):
+        return None
+    return WindowPosition(size, window.newest, window.rows, window.late, window.early)
+
+
+def _window(header: _Header, stored: _Stored, schema: Schema) -> WindowCopy | None:
+    if not ((position := _position(header)) and (window := header.window)):
         return None
     numbers = [each.number for each in window.buckets]
     _expect(numbers == sorted(set(numbers)), "buckets")
@@ -261,7 +310,6 @@ def _window(header: _Header, stored: _Stored, schema: Schema) -> WindowCopy | No
         for each in window.buckets
     ]
     _expect(sum(each.statistics.magnitudes()[1] for each in buckets) < _MOST, "counts")
-    position = WindowPosition(size, window.newest, window.rows, window.late, window.early)
     return WindowCopy(position, buckets)
 
 
