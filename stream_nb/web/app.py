@@ -66,10 +66,9 @@ class Routes(MonitoringRoutes):
         headers = {"Content-Security-Policy": self._page.policy}
         return web.Response(text=self._page.html, content_type="text/html", headers=headers)
 
-    async def overview(self, _: web.Request) -> web.Response:
-        return json_response(
-            await asyncio.wrap_future(self._reports.submit(self._overview.describe))
-        )
+    async def overview(self, request: web.Request) -> web.Response:
+        work = self._reports.submit(self._overview.describe, request.query.get("find", ""))
+        return json_response(await asyncio.wrap_future(work))
 
     async def predict(self, request: web.Request) -> web.Response:
         options = predict.with_query(self._options, request.query.items())

@@ -13,8 +13,10 @@ from stream_nb.service.status import Status
 from stream_nb.state import ModelState
 
 HISTORY = 300  # moments, a second apart
-CLASSES_SHOWN = 50
-CONFUSION_SHOWN = 12
+CLASSES_SHOWN = 500
+MATRIX_CLASSES = 12  # with more, confusion is a list of mistakes
+MISTAKES_SHOWN = 15
+_SCRIPTS = ("dom", "charts", "health", "classes", "answer", "try", "main")
 
 
 class Page(NamedTuple):
@@ -24,11 +26,11 @@ class Page(NamedTuple):
 
 def assemble_page() -> Page:
     """One document, so that a browser can show it before it has the token."""
-    html, style, charts, panels, main = (
+    html, style, *scripts = (
         resources.files("stream_nb.web").joinpath("page", name).read_text("utf-8")
-        for name in ("index.html", "style.css", "charts.js", "panels.js", "main.js")
+        for name in ("index.html", "style.css", *(f"{each}.js" for each in _SCRIPTS))
     )
-    script = charts + panels + main
+    script = "".join(scripts)
     return Page(
         html.replace("/* style */", style).replace("/* script */", script),
         f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; "
@@ -47,6 +49,7 @@ class Moment(NamedTuple):
     scored: int
     labeled_lag: int | None
     unlabeled_lag: int | None
+    late_records: int | None
     accuracy: float | None
     majority: float | None
     previous: float | None
@@ -60,18 +63,25 @@ class Overview:
     def remember(self) -> None:
         self._history.append(self._moment(self._status.quality.report()))
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self, find: str = "") -> dict[str, Any]:
+        """`find` narrows the classes, and their mistakes, to those with it in their names."""
         status, model = self._status, self._state.model
-        report, sizes = status.quality.report(), Counter(model.class_sizes())
-        faults = status.faults()
+        report, faults = status.quality.report(), status.faults()
+        with model.viewed():  # so that the two counts agree
+            records, sizes = model.records, model.class_sizes()
+        found = Counter({name: size for name, size in sizes.items() if _has(name, find)})
         return {
             **self._moment(report)._asdict(),
+            "streams": list(status.lag),
             "caught_up": status.caught_up,
             "progress": status.progress,
             "keys": keys._asdict() if (keys := self._state.keys) else None,
             "window": self._state.options.window,
             **describe_window(window.position if (window := self._state.window) else None),
-            "faults": [{"title": fault.kind.title, "message": fault.message} for fault in faults],
+            "faults": [
+                {"kind": kind.name.lower(), "title": kind.title, "message": message}
+                for kind, message in faults
+            ],
             "incidents": [
                 {"time": at, "message": fault.message}
                 for at, fault in reversed(list(status.incidents))
@@ -83,13 +93,16 @@ class Overview:
             "rejected": sum(dict(status.rejected).values()),
             "snapshot_age": status.snapshot_age(),
             "fields": [field._asdict() for field in model.schema.fields],
-            "records": model.records,
+            "label": self._state.options.label,
+            "records": records,
+            "class_total": sum(sizes.values()),
             "class_count": len(sizes),
+            "classes_found": len(found),
             "classes": [
                 {"name": name, "size": size, "recall": report.recall.get(name)}
-                for name, size in sizes.most_common(CLASSES_SHOWN)
+                for name, size in found.most_common(CLASSES_SHOWN)
             ],
-            "confusion": _confusion(report),
+            "confusion": _confusion(report, find),
             "rejections": [each._asdict() for each in reversed(list(status.rejections))],
             "history": [moment._asdict() for moment in list(self._history)],
         }
@@ -102,19 +115,39 @@ class Overview:
             status.scored,
             status.total_lag("labeled"),
             status.total_lag("unlabeled"),
+            window.position.late if (window := self._state.window) else None,
             report.accuracy,
             report.majority,
             report.previous,
         )
 
 
-def _confusion(report: QualityReport) -> dict[str, Any]:
-    """The commonest labels' rows. A last column gathers other classes and abstentions."""
-    seen: Counter[str] = Counter()
-    for (label, _), count in report.confusion.items():
-        seen[label] += count
-    labels = sorted(label for label, _ in seen.most_common(CONFUSION_SHOWN))
-    rows = [[report.confusion.get((label, other), 0) for other in labels] for label in labels]
-    for label, row in zip(labels, rows, strict=True):
-        row.append(seen[label] - sum(row))
-    return {"labels": labels, "rows": rows}
+def _has(name: str | None, find: str) -> bool:
+    return name is not None and find.casefold() in name.casefold()
+
+
+def _confusion(report: QualityReport, find: str) -> dict[str, Any]:
+    """The totals and the commonest mistakes; and for a few classes, the whole matrix."""
+    counts = report.confusion
+    right = sum(count for (label, answer), count in counts.items() if label == answer)
+    unanswered = sum(count for (_, answer), count in counts.items() if answer is None)
+    mistakes = Counter(
+        {
+            (label, answer): count
+            for (label, answer), count in counts.items()
+            if label != answer and (_has(label, find) or _has(answer, find))
+        }
+    )
+    listed = mistakes.most_common(MISTAKES_SHOWN)
+    labels, matrix = sorted({name for pair in counts for name in pair if name is not None}), None
+    if len(labels) <= MATRIX_CLASSES:
+        rows = [[counts.get((label, answer), 0) for answer in (*labels, None)] for label in labels]
+        matrix = {"labels": labels, "rows": rows}
+    return {
+        "right": right,
+        "wrong": report.records - right - unanswered,
+        "unanswered": unanswered,
+        "mistakes": [{"label": a, "answer": b, "count": count} for (a, b), count in listed],
+        "unlisted": mistakes.total() - sum(count for _, count in listed),
+        "matrix": matrix,
+    }

@@ -21,8 +21,10 @@ def ask(url, body=None, **headers):
 
 
 def teach(state, status, *rows):
-    records = [json.dumps({"text": text, "label": label}).encode() for text, label in rows]
-    batch = state.decoder()(ByteStrings.of(records))
+    """Each row is a record, or a text and its label."""
+    records = [row if isinstance(row, dict) else {"text": row[0], "label": row[1]} for row in rows]
+    batch = state.decoder()(ByteStrings.of([json.dumps(each).encode() for each in records]))
+    assert not batch.any_rejected()
     status.quality.observe(state.model, batch.examples)
     state.learn(batch)
     status.learned += len(rows)
