@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from stream_nb.errors import UsageError
 
 KINDS = ("text", "tokens", "image", "category", "number")
 EVENT_MODELS = ("multinomial", "bernoulli", "binary", "complement", "mixed")
+PRIORS = ("learned", "uniform")
 FORMATS = ("json", "msgpack", "text")
 PREDICTION_FORMATS = ("json", "msgpack", "avro")
 REGISTRY_VARIABLE = "STREAM_NB_SCHEMA_REGISTRY"
@@ -321,21 +323,41 @@ class ScoringOptions:
 
 @dataclass(frozen=True)
 class PredictionOptions:
-    """What a prediction holds."""
+    """How an answer is chosen, and what a prediction holds."""
 
     top: int = 0
     min_probability: float = 0.0
     keep: tuple[str, ...] = ()
     explain: bool = False
+    threshold: tuple[tuple[str, float], ...] = ()  # each class that has one, with it
+    priors: str = "learned"
 
     def __post_init__(self) -> None:
         _check_text(*self.keep)
+        _check_choice("priors", self.priors, PRIORS)
+        for name, probability in self.threshold:
+            if not 0 < probability <= 1:
+                raise UsageError(f"a threshold must be above 0 and at most 1, not {probability}")
+            if probability != dict(self.threshold)[name]:
+                raise UsageError(f"class {name!r} is given two thresholds")
         if self.top < 0:
             raise UsageError(f"top must be 0 or more, not {self.top}")
         if not 0 <= self.min_probability <= 1:
             raise UsageError(f"min probability must be from 0 to 1, not {self.min_probability}")
         for name in PREDICTION_FIELDS.intersection(self.keep):
             raise UsageError(f"cannot keep {name!r}: predictions have a field of that name")
+
+
+def parse_threshold(text: str) -> tuple[str, float]:
+    """
+    >>> parse_threshold("a=b=0.9")
+    ('a=b', 0.9)
+    """
+    name, _, probability = text.rpartition("=")
+    if name:
+        with suppress(ValueError):
+            return name, float(probability)
+    raise UsageError(f"a threshold is CLASS=PROBABILITY, such as spam=0.9, not {text!r}")
 
 
 def split_registry_url(given: str) -> tuple[str, str]:

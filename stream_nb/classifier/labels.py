@@ -10,7 +10,7 @@ from stream_nb.formats.columns import FieldPath
 from stream_nb.formats.predictions import likeliest
 from stream_nb.formats.python import PythonFormat, ValueLists
 from stream_nb.model.model import ABSTENTIONS, UNCERTAIN, Scores
-from stream_nb.settings import Schema
+from stream_nb.settings import PredictionOptions, Schema
 
 _TYPES = {"bool": bool, "int": int, "float": float}
 _PARSERS: dict[str, Callable[[str], Any]] = {**_TYPES, "bool": "true".__eq__}
@@ -58,7 +58,7 @@ class TaughtLabels:
         # The classes `true` and `1` are one label to Python, and so one key of a dict.
         self.any_equal = len(set(self.by_name.values())) < len(self.by_name)
 
-    def apply(self, scores: Scores, min_probability: float) -> LabeledScores:
+    def apply(self, scores: Scores, options: PredictionOptions) -> LabeledScores:
         """The probabilities of classes with equal labels add up."""
         labels = [self.by_name.get(name, name) for name in scores.classes]
         if not (self.any_equal and labels):
@@ -66,8 +66,10 @@ class TaughtLabels:
         distinct = list(dict.fromkeys(labels))
         summed = np.zeros((len(scores.best), len(distinct)))
         np.add.at(summed.T, columns := list(map(distinct.index, labels)), scores.probabilities.T)
+        if options.threshold:  # which is for a class, whatever its label equals
+            return LabeledScores(labels, distinct, scores._replace(probabilities=summed))
         best = (scores.probabilities * (summed.argmax(axis=1)[:, None] == columns)).argmax(axis=1)
-        best[summed.max(axis=1) < min_probability] = UNCERTAIN
+        best[summed.max(axis=1) < options.min_probability] = UNCERTAIN
         best = np.where((scores.best >= 0) | (scores.best == UNCERTAIN), best, scores.best)
         return LabeledScores(labels, distinct, scores._replace(probabilities=summed, best=best))
 
@@ -81,6 +83,15 @@ def class_names(given: str | Iterable[Any], label: str) -> tuple[str, ...]:
         ValueLists(0, len(labels), {label: labels})
     )
     return tuple(dict.fromkeys(name.decode() for _, part in parts for name in part.values(0)))
+
+
+def thresholds(given: Mapping[Any, float] | None) -> tuple[tuple[str, float], ...] | None:
+    """From labels to the names of their classes."""
+    if given is None:
+        return None
+    if not isinstance(given, Mapping):
+        raise UsageError("threshold takes a dict of label to probability, such as {'spam': 0.9}")
+    return tuple((class_names([label], "label")[0], float(given[label])) for label in given)
 
 
 def types_of(labels: Mapping[str, Any]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -56,6 +56,8 @@ class NaiveBayes:
         weighting: str = ScoringOptions.weighting,
         top: int = 0,
         min_probability: float = 0.0,
+        threshold: Mapping[Any, float] | None = None,
+        priors: str = PredictionOptions.priors,
         window: int | str | None = None,
         event_time: str | None = None,
         **fields: FieldNames,
@@ -71,7 +73,8 @@ class NaiveBayes:
             replace(options, window=None if window is None else str(window), event_time=event_time),
             ScoringOptions(event_model, float(alpha), weighting),
         )
-        self._start(state, PredictionOptions(int(top), float(min_probability)), {})
+        prediction = PredictionOptions(int(top), float(min_probability), priors=priors)
+        self._start(state, _changed(prediction, threshold=labels.thresholds(threshold)), {})
 
     @classmethod
     def load(
@@ -83,6 +86,8 @@ class NaiveBayes:
         weighting: str | None = None,
         top: int | None = None,
         min_probability: float | None = None,
+        threshold: Mapping[Any, float] | None = None,
+        priors: str | None = None,
         max_classes: int | None = None,
     ) -> Self:
         """Open a snapshot from Python or the command. Options not given stay as saved."""
@@ -92,6 +97,7 @@ class NaiveBayes:
         state = ModelState.of(stored, scoring)
         state.options = _changed(state.options, max_classes=max_classes)
         options = _changed(saved.prediction, top=top, min_probability=min_probability)
+        options = _changed(options, threshold=labels.thresholds(threshold), priors=priors)
         model._start(state, options, labels.from_types(saved.labels))
         return model
 
@@ -272,7 +278,7 @@ class NaiveBayes:
         return batch
 
     def _labeled(self, scores: Scores) -> LabeledScores:
-        return self._learner.labels.apply(scores, self._predictor.options.min_probability)
+        return self._learner.labels.apply(scores, self._predictor.options)
 
     def _as_dicts(self, scores: LabeledScores) -> list[dict[Any, float]]:
         return scores.as_dicts(self._predictor.options.top)

@@ -202,7 +202,7 @@ def run(http: str | None, http_token: str | None, log_format: str, **shared: Any
         warn_unused("with --only score", "checkpoint_every", "classes", "max_classes")
         warn_unused("with --only score, which serves the snapshot's", "window", "event_time")
     if settings.only == "learn":
-        of_predictions = () if http else ("top", "min_probability", "explain", "keep")
+        of_predictions = () if http else vars(settings.prediction)
         warn_unused("with --only learn", "instance", "predictions_format", *of_predictions)
     if not http:
         warn_unused("without --http", "http_token")

@@ -123,15 +123,20 @@ def _prompt(state: ModelState, source: SourceOptions, prediction: PredictionOpti
 
 
 @click.command()
-@click.argument("sources", nargs=-1, required=True, type=options.SOURCE)
+@click.argument("sources", nargs=-1, type=options.SOURCE)
 @click.option("--test", multiple=True, type=options.SOURCE, help="Test on this source. Repeatable.")
 @click.option("--in-order", is_flag=True, help="Test each record, then learn it.")
 @click.option(
     "--compare", is_flag=True, help="Compare all event models; with --in-order, several windows."
 )
 @click.option("--plot", type=options.FILE, help="Draw the results in a .png, .svg or .pdf file.")
+@click.option("--positive", metavar="CLASS", help="Measure how well this class is ranked.")
+@click.option(
+    "--target-precision", type=float, metavar="P", help="Find the --threshold that gives it this."
+)
 @options.as_json
-@click.option("--min-probability", default=0.0, metavar="P", help="Abstain below this.")
+@options.model
+@options.decision
 @options.fields
 @options.learning
 @options.window
@@ -140,36 +145,48 @@ def _prompt(state: ModelState, source: SourceOptions, prediction: PredictionOpti
 def evaluate(
     sources: tuple[str, ...], test: tuple[str, ...], plot: Path | None, **shared: Any
 ) -> None:
-    """Train afresh and measure the result. No snapshot is read or written.
+    """Train afresh and measure the result, or test a snapshot. Nothing is saved.
 
-    Without --test, a fifth of the inputs is held out, chosen by their content.
+    Without --test, a fifth of the inputs is held out, chosen by their content. With --test and no
+    sources to train on, the snapshot is tested.
 
     \b
     Examples:
       stream-nb evaluate words.csv
       stream-nb evaluate train.jsonl --test test.jsonl --json
+      stream-nb evaluate --model spam.msgpack --test new.csv --positive spam
       stream-nb evaluate history.csv --in-order --compare
       stream-nb evaluate land.h5 --compare --alpha 1 --plot land.png
     """
     from stream_nb.cli import plots, report
-    from stream_nb.jobs.evaluate import Experiment, evaluate_inputs
+    from stream_nb.jobs.evaluate import Experiment, evaluate_inputs, evaluate_snapshot
     from stream_nb.jobs.in_order import TIME_WINDOWS, evaluate_in_order
 
     terminal.say_each_once()
     parsed, in_order = ParsedOptions(shared), shared["in_order"]
     if in_order and test:
         raise UsageError("--in-order tests on its sources: leave out --test")
-    inputs = parsed.inputs(sources + test)
-    training, least = replace(inputs, names=sources), parsed.prediction.min_probability
+    if not (sources or test):
+        raise UsageError("name the sources to train on, or give --test to test a snapshot")
+    inputs, stored = parsed.inputs(sources + test), None if sources else parsed.store.load()
+    if stored:
+        inputs.overrides.check_against(stored.statistics.schema)
+        options.warn_unused("on a snapshot", "window", "event_time")
+    else:
+        options.warn_unused("with sources to train on", "model", "name")
+    training = replace(inputs, names=sources or test)
     has_window = parsed["window"] not in (None, "none")
     if in_order and parsed["compare"] and parsed["event_time"] and not has_window:
         # The windows that are compared need the times.
         training = replace(training, overrides=replace(parsed.overrides, window=TIME_WINDOWS[0]))
-    schema, reading = training.configuration()
-    experiment = Experiment(schema, reading, parsed.scoring, least, parsed["compare"], bool(plot))
+    schema, reading = training.configuration(stored)
+    wanted = parsed["compare"], bool(plot), parsed["positive"], parsed["target_precision"]
+    experiment = Experiment(schema, reading, parsed.scoring, parsed.prediction, *wanted)
     if plot:
         plots.check(plot)
-    if in_order:
+    if stored:
+        result = evaluate_snapshot(experiment, stored, inputs)
+    elif in_order:
         chunks = training.read(schema, reading, "testing")
         result = evaluate_in_order(experiment, reading.window if has_window else None, chunks)
     else:

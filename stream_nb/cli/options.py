@@ -151,9 +151,25 @@ scoring = _group(
 keep = option(
     "--keep", multiple=True, metavar="FIELD", help="Repeat this field in predictions. Repeatable."
 )
+decision = _group(
+    option("--min-probability", default=0.0, metavar="P", help="Abstain below this."),
+    option(
+        "--threshold",
+        multiple=True,
+        metavar="CLASS=P",
+        help="Answer this class exactly when its probability reaches P. Repeatable.",
+    ),
+    option(
+        "--priors",
+        type=click.Choice(settings.PRIORS),
+        default="learned",
+        show_default=True,
+        help="With uniform, a class's size does not count in its favour.",
+    ),
+)
 prediction = _group(
     option("--top", default=0, metavar="K", help="Add the K likeliest classes."),
-    option("--min-probability", default=0.0, metavar="P", help="Abstain below this."),
+    decision,
     option("--explain", is_flag=True, help="Add the features that decided."),
     keep,
 )
@@ -232,7 +248,9 @@ class ParsedOptions:
 
     @property
     def prediction(self) -> settings.PredictionOptions:
-        return settings.PredictionOptions(**self.pick("top", "min_probability", "keep", "explain"))
+        threshold = tuple(map(settings.parse_threshold, self.options.get("threshold", ())))
+        plain = self.pick("top", "min_probability", "keep", "explain", "priors")
+        return settings.PredictionOptions(threshold=threshold, **plain)
 
     def inputs(self, names: Sequence[str], labeled: bool = True) -> Inputs:
         from stream_nb import sources

@@ -10,6 +10,7 @@ from rich.text import Text
 from stream_nb.cli.terminal import shortened
 from stream_nb.jobs.evaluate import Evaluation
 from stream_nb.jobs.metrics import Metrics
+from stream_nb.jobs.ranking import Ranking
 
 _CLASSES, _MISTAKES, _LABEL_WIDTH = 30, 15, 24
 
@@ -56,7 +57,19 @@ def _summary(evaluation: Evaluation) -> Table:
     table.add_row("Abstained", f"{metrics.abstained:,}", "counted as wrong")
     table.add_row("Macro F1", _share(metrics.macro_f1))
     table.add_row("Calibration error", _error(metrics.ece), "ECE; 0 is best")
+    for row in _ranking(evaluation.ranking) if evaluation.ranking else ():
+        table.add_row(*row)
     return table
+
+
+def _ranking(ranking: Ranking) -> Iterator[tuple[str, str, RenderableType]]:
+    against = Text.assemble(_label(ranking.positive), " against the rest")
+    yield "ROC AUC", f"{ranking.roc_auc:.4f}", against
+    yield "Average precision", f"{ranking.average_precision:.4f}", ""
+    if ranking.target_precision:
+        target = f"for a precision of {_share(ranking.target_precision)}"
+        yield "Threshold", str(ranking.threshold or "none"), target
+        yield "Recall there", _share(ranking.recall), ""
 
 
 def _classes(metrics: Metrics) -> Table:

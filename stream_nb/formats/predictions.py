@@ -14,6 +14,7 @@ from stream_nb.formats.decoder import FORMATS, RecordDecoder
 from stream_nb.formats.json_writer import write_byte, write_integer, write_string
 from stream_nb.formats.schemas import SchemaSource
 from stream_nb.jit import Bytes, Floats, Ints, inlined, kernel
+from stream_nb.model.decisions import decide
 from stream_nb.model.explanation import Explanation, explain
 from stream_nb.model.model import ABSTENTIONS, UNCERTAIN, Model, Scores
 from stream_nb.settings import PredictionOptions, ReadOptions, Schema
@@ -87,11 +88,11 @@ class Predictor:
             yield rows, self.predict(model, self.decoder(records.take(rows), self.options.explain))
 
     def predict(self, model: Model, batch: RecordBatch) -> Predictions:
-        features, least = batch.features, self.options.min_probability
+        features = batch.features
         if batch.glossary is None:
-            return Predictions(batch, model.predict(features, least), [])
+            return Predictions(batch, decide(model, features, self.options), [])
         with model.viewed():
-            scores = model.predict(features, least)
+            scores = decide(model, features, self.options)
             rows = range(features.records)
             explained = [explain(model, features, batch.glossary, scores, row) for row in rows]
             return Predictions(batch, scores, explained)

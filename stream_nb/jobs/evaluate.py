@@ -3,7 +3,7 @@
 import os
 import pickle
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import IO, Any
@@ -15,11 +15,14 @@ from stream_nb.errors import InputError, UsageError
 from stream_nb.jit import Flags
 from stream_nb.jobs.inputs import Inputs, labeled_batches
 from stream_nb.jobs.metrics import Metrics, MetricsAccumulator
+from stream_nb.jobs.ranking import Ranking, RankingAccumulator
+from stream_nb.model.decisions import check_classes, decide
 from stream_nb.model.model import Model
 from stream_nb.model.statistics import Examples
 from stream_nb.model.windowed import new_model
-from stream_nb.settings import EVENT_MODELS, ReadOptions, Schema, ScoringOptions
+from stream_nb.settings import EVENT_MODELS, PredictionOptions, ReadOptions, Schema, ScoringOptions
 from stream_nb.sources import Rows
+from stream_nb.state import ModelState, Snapshot
 
 type Rereadable = Callable[[], Iterable[Rows]]  # each call starts again from the first record
 
@@ -32,9 +35,25 @@ class Experiment:
     schema: Schema = field(default_factory=Schema)
     options: ReadOptions = field(default_factory=ReadOptions)
     scoring: ScoringOptions = field(default_factory=ScoringOptions)
-    min_probability: float = 0.0
+    decision: PredictionOptions = field(default_factory=PredictionOptions)
     compare: bool = False  # also score under every other event model; or in order, other windows
     curve: bool = False  # also train on parts of the records
+    positive: str | None = None  # a class whose ranking is measured
+    target_precision: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.target_precision is not None and not self.positive:
+            raise UsageError("--target-precision needs --positive, the class that it is for")
+        if self.target_precision is not None and not 0 < self.target_precision <= 1:
+            raise UsageError("--target-precision must be above 0 and at most 1")
+
+    def without_window(self) -> Experiment:
+        """For reading test records, which need no time and must all have a label."""
+        options = replace(self.options, window=None, event_time=None, envelope="none", keyed=False)
+        return replace(self, options=options)
+
+    def check_classes(self, classes: Collection[str]) -> None:
+        check_classes(self.decision, classes, *filter(None, [self.positive]))
 
 
 @dataclass(frozen=True)
@@ -68,11 +87,14 @@ class Evaluation:
     metrics: Metrics
     comparison: dict[str, Metrics]  # by event model; or by window, if in order
     curve: list[CurvePoint]
+    ranking: Ranking | None
     in_order: InOrder | None = None
 
     def as_json(self) -> dict[str, Any]:
         shown = {"trained": self.trained, **asdict(self.scoring), **asdict(self.metrics)}
         shown["baseline"] = {"label": self.majority, "accuracy": self.baseline}
+        if self.ranking:
+            shown |= asdict(self.ranking)
         if in_order := self.in_order:
             shown["baseline"]["previous_accuracy"] = in_order.previous_accuracy
             shown |= {"window": in_order.window, "over_time": list(map(asdict, in_order.periods))}
@@ -112,7 +134,8 @@ def evaluate_inputs(experiment: Experiment, train: Inputs, test: Inputs) -> Eval
     configuration = experiment.schema, experiment.options
     training: Rereadable = partial(train.read, *configuration, "reading")
     if test.names:
-        return evaluate(experiment, training, partial(test.read, *configuration, "testing"))
+        reading = experiment.schema, experiment.without_window().options
+        return evaluate(experiment, training, partial(test.read, *reading, "testing"))
     # A split reads its sources again, which a pipe cannot do, nor a changing database.
     # Unlike Path's methods, these accept a URL that is too long to be a file's name.
     if all(n != "-" and (os.path.isfile(n) or os.path.isdir(n)) for n in train.names):  # noqa: PTH112, PTH113
@@ -121,51 +144,32 @@ def evaluate_inputs(experiment: Experiment, train: Inputs, test: Inputs) -> Eval
         return evaluate(experiment, _spooled(training(), file))
 
 
+def evaluate_snapshot(experiment: Experiment, stored: Snapshot, test: Inputs) -> Evaluation:
+    experiment = experiment.without_window()
+    chunks = test.read(experiment.schema, experiment.options, "testing")
+    model = ModelState.of(stored, experiment.scoring).model
+    return _test(experiment, [model], _examples(experiment, chunks))
+
+
 def evaluate(
     experiment: Experiment, train: Rereadable, test: Rereadable | None = None
 ) -> Evaluation:
     """With no `test`, a fifth of `train` is held out, and `train` is read up to three times."""
+    if test:
+        models = _train(experiment, _examples(experiment, train()))
+        return _test(experiment, models, _examples(experiment.without_window(), test()))
+    split = HoldoutSplit(_examples(experiment, train()))
 
-    def read(batches: Rereadable) -> Iterator[Examples]:
-        options = experiment.options
-        if batches is test:  # whose records need no time
-            options = replace(options, window=None, event_time=None)
-        for _, batch in labeled_batches(batches(), experiment.schema, options):
-            yield batch.labeled()
+    def side(held_out: bool) -> Iterator[Examples]:
+        for examples in _examples(experiment, train()):
+            yield examples.take(np.flatnonzero(split.holds_out(examples) == held_out))
 
-    split = None if test else HoldoutSplit(read(train))
+    return _test(experiment, _train(experiment, side(False)), side(True))
 
-    def side(batches: Rereadable, held_out: bool) -> Iterator[Examples]:
-        for examples in read(batches):
-            if split:
-                yield examples.take(np.flatnonzero(split.holds_out(examples) == held_out))
-            else:
-                yield examples
 
-    scoring = experiment.scoring
-    whole, *parts = _train(experiment, side(train, False))
-    sizes = whole.class_sizes()
-    if not sizes:
-        raise InputError("there are no records to train on")
-    compared = _under_each_event_model(whole) if experiment.compare else []
-    results = _test(
-        [whole, *compared, *parts], side(test or train, True), experiment.min_probability
-    )
-
-    metrics, majority = results[whole], max(sizes, key=sizes.__getitem__)
-    hits = metrics.classes[majority].records if majority in metrics.classes else 0
-    points = {_size(model): results[model].accuracy for model in [*parts, whole]}
-    return Evaluation(
-        scoring=scoring,
-        trained=_size(whole),
-        majority=majority,
-        baseline=hits / metrics.tested,
-        metrics=metrics,
-        comparison={model.scoring.event_model: results[model] for model in compared},
-        curve=[
-            CurvePoint(*point) for point in sorted(points.items()) if point[0] and experiment.curve
-        ],
-    )
+def _examples(experiment: Experiment, chunks: Iterable[Rows]) -> Iterator[Examples]:
+    for _, batch in labeled_batches(chunks, experiment.schema, experiment.options):
+        yield batch.labeled()
 
 
 def _train(experiment: Experiment, batches: Iterator[Examples]) -> list[Model]:
@@ -188,16 +192,42 @@ def _under_each_event_model(model: Model) -> list[Model]:
     return [model if each == model.scoring else Model.of(counts, each) for each in scorings]
 
 
-def _test(models: list[Model], batches: Iterator[Examples], least: float) -> dict[Model, Metrics]:
-    results = {model: MetricsAccumulator() for model in models}
-    for model in results:
+def _test(experiment: Experiment, models: list[Model], batches: Iterator[Examples]) -> Evaluation:
+    """The first model is the one reported. Any others are for the learning curve."""
+    whole, sizes = models[0], models[0].class_sizes()
+    if not sizes:
+        raise InputError("there are no records to train on")
+    experiment.check_classes(sizes)
+    compared = _under_each_event_model(whole) if experiment.compare else []
+    answers = {model: MetricsAccumulator() for model in [*models, *compared]}
+    ranks = RankingAccumulator(experiment.positive) if experiment.positive else None
+    for model in answers:
         model.fit_weights()
     for examples in batches:
-        for rows in models[0].batches(len(examples.labels)):
+        for rows in whole.batches(len(examples.labels)):
             some = examples.take(np.arange(rows.start, rows.stop))
-            for model, own in results.items():
-                own.add(some, model.predict(some.features, least))
-    return {model: own.metrics() for model, own in results.items()}
+            for model, own in answers.items():
+                scores = decide(model, some.features, experiment.decision)
+                own.add(some, scores.classes, scores.best, scores.stated())
+                if ranks and model is whole:
+                    ranks.add(some, ranks.probabilities(scores))
+
+    results = {model: own.metrics() for model, own in answers.items()}
+    metrics, majority = results[whole], max(sizes, key=sizes.__getitem__)
+    hits = metrics.classes[majority].records if majority in metrics.classes else 0
+    points = {_size(model): results[model].accuracy for model in reversed(models)}
+    return Evaluation(
+        scoring=experiment.scoring,
+        trained=_size(whole),
+        majority=majority,
+        baseline=hits / metrics.tested,
+        metrics=metrics,
+        comparison={model.scoring.event_model: results[model] for model in compared},
+        curve=[
+            CurvePoint(*point) for point in sorted(points.items()) if point[0] and experiment.curve
+        ],
+        ranking=ranks.ranking(experiment.target_precision) if ranks else None,
+    )
 
 
 def _size(model: Model) -> int:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from stream_nb.errors import InputError
-from stream_nb.jit import Flags, Floats, Ints
+from stream_nb.jit import Flags, Ints
 from stream_nb.jobs.evaluate import Evaluation, Experiment, InOrder, Period
 from stream_nb.jobs.inputs import labeled_batches
 from stream_nb.jobs.metrics import MetricsAccumulator
-from stream_nb.model.model import Scores
+from stream_nb.jobs.ranking import RankingAccumulator
+from stream_nb.model.decisions import decide
 from stream_nb.model.statistics import Examples
 from stream_nb.model.windowed import new_model
 from stream_nb.settings import WindowSize
@@ -27,20 +28,29 @@ class _Learner:
     def __init__(self, experiment: Experiment, window: str | None) -> None:
         size = WindowSize.parse(window) if window else None
         self.model = new_model(experiment.schema, experiment.scoring, size)
-        self.results, self._least = MetricsAccumulator(), experiment.min_probability
-        self._codes: dict[str, int] = {}
+        self.results, self._decision = MetricsAccumulator(), experiment.decision
+        self.ranks = RankingAccumulator(experiment.positive) if experiment.positive else None
+        self.codes: dict[str, int] = {}  # of every class that the model has had
         self._seen = self._next_fit = 0
 
     def test_then_learn(self, examples: Examples, tested: Ints) -> Flags:
         """Returns whether each of the `tested` rows was answered rightly."""
-        best, stated = np.empty(len(examples.labels), np.int64), np.zeros(len(examples.labels))
+        best = np.empty(len(examples.labels), np.int64)
+        stated, positive = np.zeros((2, len(best)))
         for rows in self._blocks(len(best)):
             block = examples.take(np.arange(rows.start, rows.stop))
-            self._test(block, best[rows], stated[rows])
+            scores = decide(self.model, block.features, self._decision)
+            codes = [self.codes.setdefault(name, len(self.codes)) for name in scores.classes]
+            best[rows] = [codes[at] if at >= 0 else at for at in scores.best.tolist()]
+            stated[rows] = scores.stated()
+            if self.ranks:
+                positive[rows] = self.ranks.probabilities(scores)
             self.model.learn(block)
-        scores = Scores(list(self._codes), stated[tested, None], best[tested], self.model.records)
-        self.results.add(examples.take(tested), scores)
-        wanted = np.array([self._codes.get(name, len(self._codes)) for name in examples.names])
+        asked = examples.take(tested)
+        self.results.add(asked, list(self.codes), best[tested], stated[tested])
+        if self.ranks:
+            self.ranks.add(asked, positive[tested])
+        wanted = np.array([self.codes.get(name, len(self.codes)) for name in examples.names])
         return np.asarray(best[tested] == wanted[examples.labels[tested]])
 
     def _blocks(self, records: int) -> Iterator[slice]:
@@ -55,12 +65,6 @@ class _Learner:
             size = next(self.model.batches(records - start, most)).stop
             yield slice(start, start + size)
             start, self._seen = start + size, self._seen + size
-
-    def _test(self, block: Examples, best: Ints, stated: Floats) -> None:
-        scores = self.model.predict(block.features, self._least)
-        codes = [self._codes.setdefault(name, len(self._codes)) for name in scores.classes]
-        best[:] = [codes[at] if at >= 0 else at for at in scores.best.tolist()]
-        scores.probabilities.max(axis=1, initial=0.0, out=stated)
 
 
 def evaluate_in_order(
@@ -82,7 +86,9 @@ def evaluate_in_order(
         trained += int(examples.weights[examples.was < 0].sum())
     if not outcomes:
         raise InputError("there are no records to test on")
-    metrics, history = learners[window].results.metrics(), np.concatenate(outcomes, axis=1)
+    chosen = learners[window]
+    metrics, history = chosen.results.metrics(), np.concatenate(outcomes, axis=1)
+    experiment.check_classes(metrics.classes)
     (majority,) = metrics.largest(1)
     ranked = sorted(learners, key=lambda each: WindowSize.parse(each).length if each else np.inf)
     comparison = {each or "none": learners[each].results.metrics() for each in ranked}
@@ -94,6 +100,7 @@ def evaluate_in_order(
         metrics=metrics,
         comparison=comparison if experiment.compare else {},
         curve=[],
+        ranking=chosen.ranks.ranking(experiment.target_precision) if chosen.ranks else None,
         in_order=InOrder(window, float(history[2].sum() / metrics.tested), _periods(history)),
     )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stream_nb.errors import InputError
-from stream_nb.model.model import Scores
+from stream_nb.jit import Floats, Ints
 from stream_nb.model.statistics import Examples
 
 BINS = 15
@@ -57,11 +57,12 @@ class MetricsAccumulator:
         self._pairs: Counter[tuple[str, str | None]] = Counter()
         self._bins = np.zeros((3, BINS))  # records, their probabilities, right answers
 
-    def add(self, examples: Examples, scores: Scores) -> None:
-        guesses, answers = np.maximum(scores.best, -1) + 1, [None, *scores.classes]
+    def add(self, examples: Examples, classes: list[str], best: Ints, stated: Floats) -> None:
+        """Each answer is an index into `classes`, or negative; `stated` is its probability."""
+        guesses, answers = np.maximum(best, -1) + 1, [None, *classes]
         answered = guesses > 0
         # Multiples of a power of two add up exactly, however the records are cut into batches.
-        stated = np.round(scores.probabilities.max(axis=1, initial=0.0) * 2**30) / 2**30
+        stated = np.round(stated * 2**30) / 2**30
         bins = np.minimum(stated * BINS, BINS - 1).astype(np.int64)
         places = {name: at for at, name in enumerate(answers)}
         wanted = np.array([places.get(name, -1) for name in examples.names])

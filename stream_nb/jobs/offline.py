@@ -11,6 +11,7 @@ from stream_nb.formats.batch import RecordBatch
 from stream_nb.formats.columns import ABSENT
 from stream_nb.formats.predictions import Predictor
 from stream_nb.jobs.inputs import Inputs, check_unlabeled, labeled_batches
+from stream_nb.model.decisions import check_classes
 from stream_nb.model.window import describe_window
 from stream_nb.overlap import consume_behind
 from stream_nb.settings import Overrides, PredictionOptions, ScoringOptions
@@ -66,6 +67,7 @@ def predict(
     state: ModelState, chunks: Iterable[Rows], options: PredictionOptions
 ) -> Iterator[bytes]:
     """A line of JSON for each record in order, up to the first bad one."""
+    check_classes(options, state.model.class_sizes())
     predictor = Predictor(state.schema, options)
     wanted = list(dict.fromkeys([*state.schema.names, *options.keep]))
     unfilled, columns = UnfilledFields(wanted), list(map(predictor.decoder.names.index, wanted))

@@ -43,6 +43,8 @@ def explain(
         whole = (sums[0, 0] + view.intercepts[span])[view.order]
         if len(shares := model.answer_floods(record, view.order)[1]):
             whole = np.log(shares[0])
+        shifts = np.zeros(len(whole)) if scores.shifts is None else scores.shifts
+        whole = whole + shifts
         second = int(np.where(np.arange(len(whole)) == best, -np.inf, whole).argmax())
         margin, pair = float(whole[best] - whole[second]), view.order[[best, second]]
         if len(shares):
@@ -50,14 +52,21 @@ def explain(
                 Contribution(field=None, family="own labels", feature=None, contribution=margin)
             ]
         else:
-            parts = _largest_parts(model, view, record, glossary, span, pair)
+            shift = shifts[best] - shifts[second]
+            parts = _largest_parts(model, view, record, glossary, span, pair, shift)
     return Explanation(
         label=label, against=scores.classes[second], margin=margin, contributions=parts
     )
 
 
 def _largest_parts(
-    model: Model, view: View, record: Features, glossary: Glossary, span: int, pair: Ints
+    model: Model,
+    view: View,
+    record: Features,
+    glossary: Glossary,
+    span: int,
+    pair: Ints,
+    shift: float,
 ) -> list[Contribution]:
     """Rank the prior, fields, image families and features, and name only those that are shown."""
     fields, families, keys = model.featuriser.fields, model.featuriser.families, record.bags.keys
@@ -69,7 +78,7 @@ def _largest_parts(
     in_image = np.array([family.kind == "image" for family in families])[owners]
     by_family = np.bincount(owners[in_image], by_feature[in_image], len(families))
     by_feature[in_image] = 0
-    prior = view.intercepts[span, pair[0]] - view.intercepts[span, pair[1]]
+    prior = view.intercepts[span, pair[0]] - view.intercepts[span, pair[1]] + shift
     by_field = _field_margins(model, view, record, weights, pair)
     amounts = np.concatenate([[prior], by_feature, by_family, by_field])
 

@@ -40,6 +40,13 @@ class Scores(NamedTuple):
     probabilities: Floats  # [record, class]
     best: Ints  # [record] -> an index into `classes`, or one of ABSTENTIONS
     records: int  # labeled records behind these scores
+    shifts: Floats | None = None  # [class] -> what other priors added to the model's own score
+
+    def stated(self) -> Floats:
+        """The probability of each record's answer; it means nothing for an abstention."""
+        if not self.classes:
+            return np.zeros(len(self.best))
+        return self.probabilities[np.arange(len(self.best)), np.maximum(self.best, 0)]
 
 
 class _Arrangement(NamedTuple):
@@ -193,7 +200,7 @@ class Model:
         with self._scoring_lock:
             yield self._current_view()
 
-    def predict(self, features: Features, min_probability: float = 0.0) -> Scores:
+    def predict(self, features: Features) -> Scores:
         """The probability of each class for each record, by the formula in `scorer`."""
         best = np.empty(features.records, np.int64)
         with self._scoring_lock:
@@ -219,8 +226,6 @@ class Model:
             if self.statistics.floods:
                 rows, shares = self.answer_floods(features, order)
                 probabilities[rows], best[rows] = shares, shares.argmax(axis=1)
-        if min_probability:
-            best[(probabilities.max(axis=1) < min_probability) & (best >= 0)] = UNCERTAIN
         return Scores(classes, probabilities, best, records)
 
     def answer_floods(self, features: Features, order: Ints) -> tuple[Ints, Floats]:
