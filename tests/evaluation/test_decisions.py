@@ -13,6 +13,7 @@ from stream_nb import NaiveBayes
 from stream_nb.errors import UsageError
 from tests.stream.helpers import RUN, jsonl
 from tests.support.commands import stream_nb
+from tests.support.pages import blocks, shell
 
 
 def records(count, seed):
@@ -137,6 +138,12 @@ def test_ranking_in_order_and_a_precision_that_nothing_reaches(run):
 )
 def test_a_wrong_option_is_named(run, options, cause):
     assert cause in run("evaluate", "train.jsonl", *options, status=2).stderr
+
+
+def test_the_example_in_the_manual(tmp_path):
+    commands = blocks("docs/decisions.md", "sh")[0] + "\necho win | stream-nb predict"
+    lines = shell(commands, tmp_path).splitlines()
+    assert [json.loads(line)["label"] for line in lines] == ["ham", "spam"]
 
 
 def test_the_service_decides_as_python_does(site):
