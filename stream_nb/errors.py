@@ -17,6 +17,14 @@ class InputError(StreamNBError, ValueError):
     """A record, row or file that cannot be read."""
 
 
+class BadRecordError(InputError):
+    """One record of a batch is bad. Whoever catches this knows where that row came from."""
+
+    def __init__(self, row: int, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.row, self.reason = row, reason
+
+
 class MissingExtraError(StreamNBError):
     """An optional library is not installed."""
 
@@ -43,6 +51,10 @@ class MergeError(SnapshotError, ValueError):
 
 class BrokerError(StreamNBError):
     """Kafka refused, and trying again will not help."""
+
+
+class UnknownOutcomeError(BrokerError):
+    """Kafka did not answer a commit, so all of a transaction was written or none."""
 
 
 class LoginError(BrokerError):

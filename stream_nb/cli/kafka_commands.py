@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_nb.cli import options, terminal, times
+from stream_nb.cli.help import Command
 from stream_nb.cli.options import ParsedOptions, warn_unused
 from stream_nb.cli.terminal import log
 from stream_nb.errors import SnapshotError, UsageError
@@ -25,36 +26,41 @@ _COMPACTED_SINCE = (
     "Since it was written, compaction may have removed records that later ones replace: "
     "check a snapshot that has caught up"
 )
+_http_learn = click.option(
+    "--http-learn", is_flag=True, help="Take labeled records at /learn, and on the page."
+)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("sources", nargs=-1, type=click.Path())
 @options.http
+@_http_learn
 @options.fields
 @options.learning
 @options.source
 def demo(sources: tuple[str, ...], http: str | None, http_token: str | None, **shared: Any) -> None:
     """See it all work on a local Kafka.
 
-    It streams labeled words, shows predictions, restarts from the snapshot, replays the topic
-    and compares digests. With --http it then keeps a stream running until stopped.
-
     \b
     Examples:
       stream-nb demo
       stream-nb demo --http 8080
       stream-nb demo lists/*.txt --columns text,count --label-from file
+
+    It streams labeled words, shows predictions, restarts from the snapshot, replays the topic
+    and compares digests. With --http it then keeps a stream running until stopped.
     """
     from stream_nb.cli.demo import run_demo
 
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, and so cleans up
     inputs = ParsedOptions(shared).inputs(sources or [_DEMO_WORDS])
     if not http:
-        warn_unused("without --http", "http_token")
-    run_demo(inputs, bool(sources), partial(_serve, http, http_token) if http else None)
+        warn_unused("without --http", "http_token", "http_learn")
+    serve = partial(_serve, http, http_token, shared["http_learn"])
+    run_demo(inputs, bool(sources), serve if http else None)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option(
     "--port", type=click.IntRange(1, 65535), default=9092, show_default=True, help="On loopback."
 )
@@ -67,11 +73,11 @@ def demo(sources: tuple[str, ...], http: str | None, http_token: str | None, **s
 def broker(port: int, directory: Path | None) -> None:
     """Run a real single-node Apache Kafka until stopped.
 
-    It needs Java 25 or later, and fetches Kafka once. Its data is kept between starts.
-
     \b
     Example:
       stream-nb broker --port 9092 --dir kafka-data
+
+    It needs Java 25 or later, and fetches Kafka once. Its data is kept between starts.
     """
     import platformdirs
 
@@ -85,19 +91,19 @@ def broker(port: int, directory: Path | None) -> None:
         kafka.watch(stop)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("topic")
 @options.as_json
 @options.connection
 def peek(topic: str, as_json: bool, **shared: Any) -> None:
     """Show a topic's format and fields, and a run command that fits them.
 
-    It reads a few hundred records, commits nothing and creates nothing.
-
     \b
     Examples:
       stream-nb peek tickets
       stream-nb peek tickets --schema-registry http://localhost:8081 --json
+
+    It reads a few hundred records, commits nothing and creates nothing.
     """
     from stream_nb.cli.output import show_topic
     from stream_nb.jobs.peek import peek
@@ -112,7 +118,7 @@ def peek(topic: str, as_json: bool, **shared: Any) -> None:
         show_topic(summary.as_json())
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("sources", nargs=-1, required=True, type=options.SOURCE)
 @click.option("--unlabeled", is_flag=True, help="Send records to be classified.")
 @click.option("--key", metavar="FIELD", help="Give each record this field's value as its key.")
@@ -126,14 +132,14 @@ def peek(topic: str, as_json: bool, **shared: Any) -> None:
 def send(sources: tuple[str, ...], unlabeled: bool, key: str | None, **shared: Any) -> None:
     """Send files or a query to a topic.
 
-    Files go whole or not at all, so a retry counts nothing twice. Stdin (-) goes as it comes.
-
     \b
     Examples:
       stream-nb send words.csv
       stream-nb send tickets.csv --key id
       stream-nb send lists/*.txt --columns text,count --label-from file
       echo 红烧排骨 | stream-nb send --unlabeled -
+
+    Files go whole or not at all, so a retry counts nothing twice. Stdin (-) goes as it comes.
     """
     from stream_nb.jobs.send import send
 
@@ -145,7 +151,7 @@ def send(sources: tuple[str, ...], unlabeled: bool, key: str | None, **shared: A
     log.info("sent %s records to %s", f"{sent:,}", topic)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option(
     "--only",
     type=click.Choice(["learn", "score"]),
@@ -153,6 +159,7 @@ def send(sources: tuple[str, ...], unlabeled: bool, key: str | None, **shared: A
 )
 @click.option("--until-idle", is_flag=True, help="Exit, checkpointed, once caught up.")
 @options.http
+@_http_learn
 @click.option("--instance", help="This replica's name: its own, and the same after a restart.")
 @click.option(
     "--checkpoint-every",
@@ -175,13 +182,13 @@ def send(sources: tuple[str, ...], unlabeled: bool, key: str | None, **shared: A
 def run(http: str | None, http_token: str | None, log_format: str, **shared: Any) -> None:
     """Learn labeled records and answer unlabeled ones.
 
-    SIGTERM or Ctrl-C commits, checkpoints and exits 0.
-
     \b
     Examples:
       stream-nb run --http 8080
       stream-nb run --text word --label type --until-idle
       stream-nb run --only score --model /shared/words.msgpack
+
+    SIGTERM or Ctrl-C commits, checkpoints and exits 0.
     """
     stop = terminal.stop_signal()
     terminal.set_up_logging("json" if log_format == "json" else "stamped")
@@ -205,19 +212,26 @@ def run(http: str | None, http_token: str | None, log_format: str, **shared: Any
         of_predictions = () if http else vars(settings.prediction)
         warn_unused("with --only learn", "instance", "predictions_format", *of_predictions)
     if not http:
-        warn_unused("without --http", "http_token")
-    _serve(http, http_token, settings, stop)
+        warn_unused("without --http", "http_token", "http_learn")
+    _serve(http, http_token, parsed["http_learn"], settings, stop)
 
 
 def _serve(
-    http: str | None, token: str | None, settings: ServiceSettings, stop: threading.Event
+    http: str | None,
+    token: str | None,
+    learns: bool,
+    settings: ServiceSettings,
+    stop: threading.Event,
 ) -> None:
     from stream_nb import web
+    from stream_nb.jobs.teach import Teacher
     from stream_nb.service.service import Service
 
     with Service(settings, stop) as service, ExitStack() as stack:
         if http:
-            server = web.serve(service.state, service.status, settings.prediction, http, token)
+            state = service.state
+            teacher = Teacher(settings.cluster, settings.names, state) if learns else None
+            server = web.serve(state, service.status, settings.prediction, http, token, teacher)
             log.info("serving %s", stack.enter_context(server))
         if not settings.until_idle:
             log.info("started, with %s records in the model", f"{service.state.records:,}")
@@ -225,7 +239,7 @@ def _serve(
         service.run()
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("--from-start", is_flag=True, help="Begin with the oldest, not with the next.")
 @click.option("--until-idle", is_flag=True, help="Exit at the end of the topic.")
 @click.option("--rejected", is_flag=True, help="Show rejected records, with their reasons.")
@@ -258,7 +272,7 @@ def _partitions(text: str) -> tuple[int, ...]:
     return tuple(map(int, text.split(",")))
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option(
     "--check",
     is_flag=True,

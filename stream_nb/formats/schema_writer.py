@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.errors import InputError, require
+from stream_nb.errors import BadRecordError, require
 from stream_nb.formats import reasons
 from stream_nb.formats.avro_plan import AvroType, parse_schema
 from stream_nb.formats.columns import FieldPath
@@ -56,22 +56,26 @@ class SchemaWriter:
         self._given = JsonFormat(paths)
         self._written = RegistryFormat(registry, self._given)
 
-    def __call__(self, records: ByteStrings, where: Callable[[int], str]) -> ByteStrings:
-        """Raises InputError for the first record that does not fit, which `where` describes."""
+    def __call__(self, records: ByteStrings, subject: str) -> ByteStrings:
+        """Raises BadRecordError for the first record that does not fit."""
+
+        def misfit(row: int, why: str) -> BadRecordError:
+            return BadRecordError(row, "wrong_schema", f"it does not fit {subject}: {why}")
+
         encoded = []
         for row, record in enumerate(records.tolist()):
             try:
                 encoded.append(self._frame + self._encode(_nested(msgspec.json.decode(record))))
             except (ValueError, msgspec.DecodeError) as error:
-                raise InputError(f"{where(row)}: {ascii(str(error)[:300])[1:-1]}") from None
+                raise misfit(row, ascii(str(error)[:300])[1:-1]) from None
         values, names = ByteStrings.of(encoded), self._given.names
         given, written = self._given.parse(records), self._written.parse(values)
         for row in np.flatnonzero(written.errors).tolist():
-            raise InputError(f"{where(row)}: {reasons.message(int(written.errors[row]), names)}")
+            raise misfit(row, reasons.message(int(written.errors[row]), names))
         had, has = (each.spans[:, :, 2] > each.spans[:, :, 1] for each in (given, written))
         for row, column in np.argwhere((had != has).T).tolist():
             lost = "has no place for" if had[column, row] else "would fill in the absent"
-            raise InputError(f"{where(row)}: the schema {lost} field {names[column]!r}")
+            raise misfit(row, f"the schema {lost} field {names[column]!r}")
         return values
 
 

@@ -6,25 +6,28 @@ import logging
 import pickle
 import random
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
-import numpy as np
-
 from stream_nb import sources
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.errors import BrokerError, InputError, OutageError, StreamNBError, UsageError
-from stream_nb.formats.columns import NESTED, FieldPath
+from stream_nb.errors import (
+    BadRecordError,
+    BrokerError,
+    InputError,
+    OutageError,
+    StreamNBError,
+    UnknownOutcomeError,
+    UsageError,
+)
 from stream_nb.formats.decoder import RecordDecoder
-from stream_nb.formats.json import JsonFormat
-from stream_nb.formats.schema_writer import SchemaWriter
+from stream_nb.jobs.encoding import RecordEncoder
 from stream_nb.jobs.inputs import Inputs, Progress, check_unlabeled, labeled_batches
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.outgoing import PackedBatch, pack, pack_by_key
 from stream_nb.kafka.provision import is_compacted, open_topic, warn_of_loss
-from stream_nb.kafka.registry import SchemaRegistry
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.kafka.wire import ProducerRecords
 from stream_nb.kafka.writer import Writer
@@ -63,14 +66,18 @@ def send(
             topic, options = _open_labeled(topics, names, options, is_new, key)
         else:
             topic = open_topic(topics, names, "unlabeled", reading=False)
-    kept = [FieldPath(name) for name in inputs.options.keep]
+    kept = inputs.options.keep
     if key and key not in (*schema.names, options.label):
         inputs = replace(inputs, options=replace(inputs.options, keep=(*inputs.options.keep, key)))
     decoder, sender = RecordDecoder(schema, options, labeled), Sender(cluster, topic)
     checked = _checked(inputs.read(schema, options, "checking"), schema, options, labeled)
     registry = cluster.registry(options.schema_registry)
-    writer = _schema_writer(registry, topic, [*decoder.paths, *kept]) if registry else None
-    chunks = (_encoded(rows, decoder, writer, topic, key) for rows in checked)
+    encoder = RecordEncoder(topic, decoder, registry, kept)
+    if registry and not encoder.schema_writer:
+        log.info(
+            "the schema registry has no subject %s, so records go with no schema", encoder.subject
+        )
+    chunks = (_encoded(rows, encoder, key) for rows in checked)
     if list(inputs.names) == ["-"]:
         return sender.stream(chunks), topic.name
     work = [topic.name, Path.cwd(), inputs.options.query, *map(sources.shown, inputs.names)]
@@ -111,48 +118,11 @@ def _checked(
         yield rows
 
 
-def _schema_writer(
-    registry: SchemaRegistry, topic: Topic, paths: list[FieldPath]
-) -> SchemaWriter | None:
-    subject = f"{topic.name}-value"
-    if not (latest := registry.latest(subject)):
-        log.info("the schema registry has no subject %s, so records go with no schema", subject)
-        return None
+def _encoded(rows: Rows, encoder: RecordEncoder, key: str | None) -> ProducerRecords:
     try:
-        return SchemaWriter(registry, *latest, paths)
-    except ValueError as error:
-        raise InputError(f"cannot write in the schema of {subject}: {str(error)!r}") from None
-
-
-def _encoded(
-    rows: Rows, decoder: RecordDecoder, writer: SchemaWriter | None, topic: Topic, key: str | None
-) -> ProducerRecords:
-    """The records in the topic's registered schema, or else in its format."""
-    records, errors = ByteStrings.of_lines(rows.jsonl), np.zeros(len(rows), np.int32)
-    if writer:
-        values = writer(records, lambda row: f"{rows.where(row)} does not fit {topic.name}-value")
-    else:
-        values = decoder.format.from_json(records, errors)
-    for row in errors.nonzero()[0][:1].tolist():
-        raise InputError(f"{rows.where(row)}: {decoder.message(errors[row])}")
-    encoded = ProducerRecords.of_values(values)
-    if key:
-        encoded = encoded._replace(keys=_keys(rows, records, key))
-    for row in encoded.too_large(topic.batch_bytes).nonzero()[0].tolist():
-        raise InputError(
-            f"{rows.where(row)}: it is larger than {topic.name} accepts "
-            f"(max.message.bytes is {topic.batch_bytes:,})"
-        )
-    return encoded
-
-
-def _keys(rows: Rows, records: ByteStrings, field: str) -> ByteStrings:
-    """A string as UTF-8, and a number as JSON spells it."""
-    columns = JsonFormat([field]).parse(records)
-    keys = columns.strings(0, np.arange(records.size))
-    for row in np.flatnonzero((keys.ends <= keys.starts) | (columns.spans[0, :, 0] == NESTED))[:1]:
-        raise InputError(f"{rows.where(int(row))}: --key needs a string or a number in {field!r}")
-    return keys
+        return encoder(ByteStrings.of_lines(rows.jsonl), key)
+    except BadRecordError as error:
+        raise InputError(f"{rows.where(error.row)}: {error}") from None
 
 
 def _set_aside(batches: list[PackedBatch], spool: IO[bytes]) -> None:
@@ -177,7 +147,7 @@ class Sender:
         sent = 0
         with Writer(self._cluster, request_timeout=60) as writer:
             for records in chunks:
-                writer.send(self._pack(records))
+                writer.send(self.pack(records))
                 writer.flush()
                 sent += records.values.size
         return sent
@@ -192,41 +162,47 @@ class Sender:
         with tempfile.TemporaryFile() as spool:
             sent = 0
             for records in chunks:
-                _set_aside(self._pack(records), spool)
+                _set_aside(self.pack(records), spool)
                 sent += records.values.size
             size = spool.tell()
             spool.seek(0)
             timeout = min(60 + size / _SLOWEST, _LONGEST_TRANSACTION)
+
+            def batches(show: Callable[[float], None]) -> Iterator[list[PackedBatch]]:
+                while spool.tell() < size:
+                    yield pickle.load(spool)
+                    show(spool.tell() / size)
+
             with (
                 Writer(self._cluster, transactional_id, timeout, request_timeout=45) as writer,
                 progress("sending") as show,
             ):
-                try:
-                    while spool.tell() < size:
-                        writer.send(pickle.load(spool))
-                        show(spool.tell() / size)
-                    writer.flush()
-                except BaseException as error:
-                    with contextlib.suppress(Exception):
-                        writer.abort()
-                    if isinstance(error, BrokerError):
-                        raise BrokerError(f"nothing was sent: {error}") from error
-                    raise
-                self._commit(writer)
+                self.transact(writer, batches(show))
+        with contextlib.suppress(BrokerError), Topics(self._cluster) as topics:
+            topics.await_markers(writer.ends)
         return sent
 
-    def _commit(self, writer: Writer) -> None:
+    def transact(self, writer: Writer, chunks: Iterable[list[PackedBatch]]) -> None:
+        """Write and commit. An error says whether anything may have been sent."""
+        try:
+            for batches in chunks:
+                writer.send(batches)
+            writer.flush()
+        except BaseException as error:
+            with contextlib.suppress(Exception):
+                writer.abort()
+            if isinstance(error, BrokerError):
+                raise BrokerError(f"nothing was sent: {error}") from error
+            raise
         try:
             writer.commit()
         except OutageError as error:
-            raise BrokerError(
+            raise UnknownOutcomeError(
                 f"{error}. Either all records were sent or none: look at {self._topic.name} "
                 "before you send them again"
             ) from error
-        with contextlib.suppress(BrokerError), Topics(self._cluster) as topics:
-            topics.await_markers(writer.ends)
 
-    def _pack(self, records: ProducerRecords) -> list[PackedBatch]:
+    def pack(self, records: ProducerRecords) -> list[PackedBatch]:
         """A chunk with no keys is spread, so that replicas share even a small file."""
         keys, values, parts = records.keys, records.values, min(self._topic.partitions, 16)
         if (keys.ends >= keys.starts).any():

@@ -12,19 +12,28 @@ from stream_nb.settings import PredictionOptions
 from stream_nb.state import ModelState
 
 if TYPE_CHECKING:
+    from stream_nb.jobs.teach import Teacher
     from stream_nb.web.monitoring import MonitoringRoutes
     from stream_nb.web.server import Address
 
 
 @contextmanager
 def serve(
-    state: ModelState, status: Status, options: PredictionOptions, address: str, token: str | None
+    state: ModelState,
+    status: Status,
+    options: PredictionOptions,
+    address: str,
+    token: str | None,
+    teacher: Teacher | None = None,
 ) -> Iterator[str]:
-    """Answer HTTP at `[HOST:]PORT` from a thread of its own, and yield the URL."""
+    """Answer HTTP at `[HOST:]PORT` from a thread of its own, and yield the URL.
+
+    With a `teacher`, `POST /learn` takes labeled records.
+    """
     bound = _checked_address(address, token)
     from stream_nb.web.app import Routes
 
-    with _serving(Routes(state, status, options, bound.host, token), bound) as url:
+    with _serving(Routes(state, status, options, bound.host, token, teacher), bound) as url:
         yield url
 
 

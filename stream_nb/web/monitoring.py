@@ -13,8 +13,7 @@ from aiohttp.typedefs import Handler
 from prometheus_client.registry import Collector
 
 from stream_nb.service.status import Status
-from stream_nb.web import predict
-from stream_nb.web.predict import RequestError
+from stream_nb.web.requests import BODY_BYTES, RequestError
 from stream_nb.web.server import is_loopback
 
 _PROBES = ("/healthz", "/readyz")
@@ -29,7 +28,7 @@ class MonitoringRoutes:
         prometheus.ProcessCollector(registry=self._registry)
 
     def application(self) -> web.Application:
-        application = web.Application(middlewares=[self.guard], client_max_size=predict.BODY_BYTES)
+        application = web.Application(middlewares=[self.guard], client_max_size=BODY_BYTES)
         application.router.add_get("/", self.home)
         application.router.add_get("/metrics", self.metrics)
         application.router.add_get("/healthz", self.health)
@@ -89,6 +88,19 @@ def _check_access(request: web.Request, host: str, token: str | None) -> None:
         if url is not None and not _is_local(url, host):
             message = "without --http-token, only requests to and from localhost are answered"
             raise RequestError(HTTPStatus.FORBIDDEN, "not_local", message)
+
+
+def check_same_origin(request: web.Request) -> None:
+    """Refuse what a browser sends for another page, even where a proxy has added the token.
+
+    Over plain HTTP a browser sends no Sec-Fetch-Site, but names the page in Origin. Other clients
+    send neither.
+    """
+    site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
+    own_origin = origin is None or origin.partition("://")[2].lower() == request.host.lower()
+    if not (site == "same-origin" if site else own_origin):
+        message = "of all web pages, only the service's own may send this"
+        raise RequestError(HTTPStatus.FORBIDDEN, "cross_origin", message)
 
 
 def _is_local(url: str, host: str) -> bool:

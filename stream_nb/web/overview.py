@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 from stream_nb.model.window import describe_window
 from stream_nb.service.quality import QualityReport
 from stream_nb.service.status import Status
+from stream_nb.settings import KEY
 from stream_nb.state import ModelState
+from stream_nb.web import learn
 
 HISTORY = 300  # moments, a second apart
 CLASSES_SHOWN = 500
 MATRIX_CLASSES = 12  # with more, confusion is a list of mistakes
 MISTAKES_SHOWN = 15
-_SCRIPTS = ("dom", "charts", "health", "classes", "answer", "try", "main")
+_SCRIPTS = ("dom", "charts", "health", "classes", "answer", "try", "correct", "main")
 
 
 class Page(NamedTuple):
@@ -56,8 +58,8 @@ class Moment(NamedTuple):
 
 
 class Overview:
-    def __init__(self, state: ModelState, status: Status) -> None:
-        self._state, self._status = state, status
+    def __init__(self, state: ModelState, status: Status, teaches: bool) -> None:
+        self._state, self._status, self._teaches = state, status, teaches
         self._history: deque[Moment] = deque(maxlen=HISTORY)
 
     def remember(self) -> None:
@@ -94,6 +96,7 @@ class Overview:
             "snapshot_age": status.snapshot_age(),
             "fields": [field._asdict() for field in model.schema.fields],
             "label": self._state.options.label,
+            "teaching": self._teaching() if self._teaches else None,
             "records": records,
             "class_total": sum(sizes.values()),
             "class_count": len(sizes),
@@ -105,6 +108,16 @@ class Overview:
             "confusion": _confusion(report, find),
             "rejections": [each._asdict() for each in reversed(list(status.rejections))],
             "history": [moment._asdict() for moment in list(self._history)],
+        }
+
+    def _teaching(self) -> dict[str, str | None]:
+        """The fields that a correction adds to a record, and why none can be made now."""
+        options, refusal = self._state.options, learn.refusal(self._state, self._status)
+        return {
+            "label": options.label,
+            "key": KEY if options.keyed else None,
+            "time": options.event_time,
+            "refusal": str(refusal) if refusal else None,
         }
 
     def _moment(self, report: QualityReport) -> Moment:

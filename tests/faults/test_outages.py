@@ -7,6 +7,10 @@ import pytest
 from confluent_kafka.admin import AdminClient
 from kafka import KafkaAdminClient
 
+from stream_nb.jobs import teach
+from stream_nb.kafka.writer import Writer
+from stream_nb.settings import Schema
+from stream_nb.state import ModelState
 from tests.faults.rig import (
     LESSONS,
     ask,
@@ -16,9 +20,10 @@ from tests.faults.rig import (
     breakable_kafka,
     stop,
 )
-from tests.stream.helpers import LEARN, settings
+from tests.stream.helpers import LEARN, settings, words
 from tests.support.clusters import Cluster
 from tests.support.commands import Site, eventually
+from tests.web.helpers import learn, teaching
 
 
 def start_answering(site, *options):
@@ -156,3 +161,25 @@ def test_a_full_disk_leaves_the_last_snapshot_whole_and_ends_the_service_loudly(
     assert not list(site.folder.glob("*.tmp"))
     site("run", "--until-idle")
     assert site.inspect()["records"] == 2_002
+
+
+def test_a_request_to_learn_is_never_half_written(kafka, site, monkeypatch):
+    def cut_and_commit(writer):
+        """The records are in the log by now."""
+        monkeypatch.undo()
+        kafka.proxy.cut()
+        writer.commit()
+
+    with teaching(site, ModelState(Schema())) as url:
+        kafka.proxy.cut()
+        code, answer = learn(url, words(40))
+        assert (code, answer["reason"]) == (503, "kafka")
+        assert answer["error"].startswith("nothing was sent: cannot reach Kafka")
+        kafka.proxy.restore()
+        monkeypatch.setattr(teach, "_REQUEST_TIMEOUT", 5)
+        monkeypatch.setattr(Writer, "commit", cut_and_commit)
+        code, answer = learn(url, words(40))
+        assert (code, answer["reason"]) == (504, "outcome_unknown")
+        kafka.proxy.restore()
+        assert learn(url, words(3))[0] == 200
+    assert len(site.consume("labeled")) == len(LESSONS) + 3

@@ -25,7 +25,7 @@ def write(schema, record, *names):
     if not isinstance(schema, RegisteredSchema):
         schema = RegisteredSchema("AVRO", json.dumps(schema), {})
     writer = SchemaWriter(Schemas({1: schema}), 1, schema, list(map(FieldPath, names or record)))
-    (value,) = writer(ByteStrings.of([json.dumps(record).encode()]), "row {}".format).tolist()
+    (value,) = writer(ByteStrings.of([json.dumps(record).encode()]), "subject").tolist()
     assert value[:5] == frame_of(1)
     return value[5:]
 
@@ -74,7 +74,7 @@ def test_a_files_values_take_the_schemas_types(of, given, expected):
     ],
 )
 def test_a_value_that_does_not_fit_is_named(of, given, said):
-    with pytest.raises(InputError, match=f"^row 0: .*{said}"):
+    with pytest.raises(InputError, match=f"^it does not fit subject: .*{said}"):
         write(record_of(x=of), {"x": given})
 
 

@@ -98,7 +98,7 @@ def test_send_keys_records_as_the_java_producer_does_and_makes_the_model_keyed(s
     assert ours == theirs
 
     failed = site("send", "-", "--key", "id", input=jsonl(words(1)), status=1)
-    assert "line 1: --key needs a string or a number in 'id'" in failed.stderr
+    assert "line 1: its key needs a string or a number in 'id'" in failed.stderr
     assert "no label" in site("send", "rows.jsonl", "--key", "id", "--label", "y", status=1).stderr
 
 

@@ -247,7 +247,7 @@ def test_send_writes_in_the_topics_latest_schema_or_sends_nothing(site, registry
     site(*send, "words.jsonl")
     (site.folder / "unfit.jsonl").write_text(jsonl([records[0], records[1] | {"_weight": 3}]))
     said = site(*send, "unfit.jsonl", status=1).stderr
-    assert "line 2 does not fit" in said
+    assert "line 2: it does not fit" in said
     assert "has no place for field '_weight'" in said
 
     deserialize = AvroDeserializer(registry.client(), conf=BY_TOPIC)

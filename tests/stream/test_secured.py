@@ -5,6 +5,9 @@ import re
 import pytest
 from confluent_kafka.admin import AclBinding, AclBindingFilter
 
+from stream_nb.kafka.cluster import Cluster
+from stream_nb.settings import Schema
+from stream_nb.state import ModelState
 from tests.stream.helpers import (
     RUN,
     configure,
@@ -18,6 +21,7 @@ from tests.stream.helpers import (
 from tests.support.clusters import SecuredKafka
 from tests.support.commands import Site, eventually, stream_nb
 from tests.support.proxy import Proxy
+from tests.web.helpers import learn, teaching
 
 ROLES = ("labeled", "unlabeled", "predictions", "rejected")
 RESOURCES = {"topic": "TOPIC", "group": "GROUP", "transactional id": "TRANSACTIONAL_ID"}
@@ -118,6 +122,17 @@ def test_join_and_retract_work_with_just_their_documented_acls(broker, site, doc
         secured(site, broker.properties("limited"), command, *options)
     written = [each.value() is None for each in site.consume("labeled") if each.key()]
     assert written == [False, True]
+
+
+def test_teaching_over_http_needs_its_documented_acl(broker, site, documented):
+    (config := site.folder / "client.properties").write_text(broker.properties("limited"))
+    with teaching(site, ModelState(Schema()), cluster=Cluster(config=config)) as url:
+        grant_only(site, documented("run"))
+        code, answer = learn(url, words(2))
+        assert (code, "does not allow this account" in answer["error"]) == (503, True)
+        grant_only(site, documented("run") + documented("run --http-learn"))
+        assert learn(url, words(2))[0] == 200
+    assert len(site.consume("labeled")) == 4 + 2
 
 
 def test_each_command_works_with_just_its_documented_acls(broker, site, documented):

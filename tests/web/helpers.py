@@ -2,8 +2,14 @@ import json
 import time
 import urllib.error
 import urllib.request
+from contextlib import contextmanager
 
 from stream_nb.byte_strings import ByteStrings
+from stream_nb.jobs.teach import Teacher
+from stream_nb.kafka.cluster import Cluster
+from stream_nb.service.status import Status
+from stream_nb.settings import PredictionOptions, TopicNames
+from stream_nb.web import serve
 
 _open = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
@@ -40,3 +46,17 @@ def eventually(check, seconds=120):
             pass
         time.sleep(0.1)
     raise AssertionError(f"not true after {seconds} s")
+
+
+@contextmanager
+def teaching(site, state, status=None, token=None, cluster=None):
+    """The URL of a service that takes labeled records, and that learns none itself."""
+    teacher = Teacher(cluster or Cluster(site.bootstrap), TopicNames.of(site.name), state)
+    status = status or Status(caught_up=True)
+    with serve(state, status, PredictionOptions(), "0", token, teacher) as url:
+        yield url
+
+
+def learn(url, body, query="", **headers):
+    code, text = ask(f"{url}/learn{query}", body, **headers)
+    return code, json.loads(text)

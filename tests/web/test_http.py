@@ -10,7 +10,7 @@ import pytest
 from stream_nb.errors import StreamNBError, UsageError
 from stream_nb.service.status import STUCK_AFTER
 from stream_nb.settings import PredictionOptions
-from stream_nb.web import predict, serve, server
+from stream_nb.web import requests, serve, server
 from tests.web.helpers import ask, teach
 
 WORDS = ("红烧肉", "food"), ("数据库", "IT")
@@ -45,8 +45,8 @@ def test_predictions_follow_the_live_model(state, status, url):
         ("", b"[1]", 400, "not_object"),
         ("", b"[" * 100_000, 400, "too_deep"),
         ("", {"other": 1}, 400, "no_fields"),
-        ("", [{}] * (predict.RECORDS + 1), 413, "too_many_records"),
-        ("", b" " * (predict.BODY_BYTES + 1), 413, "too_large"),
+        ("", [{}] * (requests.RECORDS + 1), 413, "too_many_records"),
+        ("", b" " * (requests.BODY_BYTES + 1), 413, "too_large"),
         *((f"?{query}", {"text": "a"}, 400, "bad_query")
           for query in ("top=-1", "top=x", "min_probability=nan", "explain=2", "other=1")),
     ],
@@ -63,7 +63,7 @@ def test_a_bad_record_is_named_by_its_place(url):
 
 
 def test_the_body_limit_counts_bytes_after_decompression(url):
-    body = gzip.compress(b" " * (predict.BODY_BYTES + 1))
+    body = gzip.compress(b" " * (requests.BODY_BYTES + 1))
     assert ask(f"{url}/predict", body, Content_Encoding="gzip")[0] == 413
     assert ask(f"{url}/predict", b"not gzip", Content_Encoding="gzip")[0] == 400
 

@@ -1,6 +1,6 @@
 // Asking the service. Paths are relative, so the page also works under a proxy's prefix.
 
-const PANELS = [showHealth, showFacts, showCharts, showClasses, showConfusion, showRejections, showFields];
+const PANELS = [showHealth, showFacts, showCharts, showClasses, showConfusion, showRejections, showFields, showCorrection];
 
 let latestPoll = 0;
 let timer = null;

@@ -1,6 +1,7 @@
 // The form that asks the live model, with an input for each of its fields.
 
 const LARGEST_IMAGE = 3_000_000; // bytes; in base64 it must fit a request
+const EXPLAINED = "predict?explain=1&top=4";
 const HINTS = {
   text: "A word or a sentence",
   tokens: "Tokens, with spaces between",
@@ -67,12 +68,14 @@ async function predict(record) {
   let body, answer;
   try {
     body = await record;
-    [, answer] = await ask("predict?explain=1&top=4", body);
+    [, answer] = await ask(EXPLAINED, body);
     if (Array.isArray(answer)) answer = { error: "Give one record, not a list." };
   } catch (failure) {
     answer = { error: failure.message };
   }
-  if (thisTry === latestTry) showAnswer(answer, body);
+  if (thisTry !== latestTry) return;
+  showAnswer(answer, body);
+  offerCorrection(answer.error ? null : body);
 }
 
 function predictFromForm() {
