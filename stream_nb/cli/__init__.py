@@ -3,21 +3,36 @@
 import io
 import os
 import sys
+from itertools import chain
 from typing import override
 
 import click
+from click.shell_completion import add_completion_class
 
 from stream_nb.cli import terminal
+from stream_nb.cli.completion import BashCompletion
 from stream_nb.cli.kafka_commands import broker, demo, peek, replay, run, send, tail
 from stream_nb.cli.label_commands import join, retract
 from stream_nb.cli.offline_commands import evaluate, inspect, merge, predict, train
 from stream_nb.errors import StreamNBError, UsageError
+
+_SECTIONS = {
+    "To try it out": (demo, broker),
+    "With Kafka": (peek, send, run, tail, replay, join, retract),
+    "With files alone": (train, predict, evaluate, merge, inspect),
+}
 
 
 class _Commands(click.Group):
     @override
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+    @override
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(str(c.name), c.get_short_help_str(80)) for c in commands])
 
     @override
     def resolve_command(
@@ -76,8 +91,7 @@ def cli() -> None:
     """
 
 
-_WITH_KAFKA = demo, broker, peek, send, run, tail, replay, join, retract
-for command in *_WITH_KAFKA, train, predict, evaluate, merge, inspect:
+for command in chain(*_SECTIONS.values()):
     cli.add_command(command)
     for option in command.params:
         if isinstance(option, click.Option):
@@ -92,4 +106,5 @@ def main() -> None:
     # A thread that returns from a kernel would otherwise wait 5 ms for the GIL.
     sys.setswitchinterval(0.0005)
     terminal.set_up_logging("text")
+    add_completion_class(BashCompletion)
     cli(prog_name="stream-nb")

@@ -9,11 +9,12 @@ from typing import Any
 import click
 
 from stream_nb.cli import options, terminal, times
+from stream_nb.cli.help import Command
 from stream_nb.cli.options import ParsedOptions, warn_unused
 from stream_nb.cli.terminal import log, printable
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option("--labels-topic", metavar="TOPIC", help="[default: NAME.labels]")
 @click.option(
     "--id",
@@ -46,13 +47,13 @@ from stream_nb.cli.terminal import log, printable
 def join(http: str | None, http_token: str | None, log_format: str, **shared: Any) -> None:
     """Join labels that come later to their inputs, by id.
 
-    For a label such as {"id": "a1", "label": "spam"}, the input with that id goes to the labeled
-    topic. A later label replaces it, and a null one erases it.
-
     \b
     Examples:
       stream-nb join --http 8081
       stream-nb join --id _key --label-wait 30d --until-idle
+
+    For a label such as {"id": "a1", "label": "spam"}, the input with that id goes to the labeled
+    topic. A later label replaces it, and a null one erases it.
     """
     stop = terminal.stop_signal()
     terminal.set_up_logging("json" if log_format == "json" else "stamped")
@@ -94,7 +95,7 @@ def _field_and_value(text: str) -> tuple[str, str]:
     return field, value
 
 
-@click.command()
+@click.command(cls=Command)
 @click.option(
     "--since",
     type=times.moment,
@@ -117,12 +118,12 @@ def _field_and_value(text: str) -> tuple[str, str]:
 def retract(yes: bool, as_json: bool, **shared: Any) -> None:
     """Take back the labeled records that match, in one transaction.
 
-    It prints how many there are in each class. To run it again changes nothing.
-
     \b
     Examples:
       stream-nb retract --since 2027-01-02T12:00Z --until 2027-01-02T13:00Z
       stream-nb retract --where source=import --where label=spam --yes
+
+    It prints how many there are in each class. To run it again changes nothing.
     """
     from stream_nb.jobs.retract import Retraction
     from stream_nb.jobs.selection import Condition
