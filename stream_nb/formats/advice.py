@@ -28,7 +28,10 @@ _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)")
 _CATEGORY_WORDS = 2  # a longer value is text, however often it repeats
 _IMAGES = ("iVBORw0KGgo", "/9j/")  # how PNG and JPEG files start in base64
-_LABELS = ("label", "class", "type", "category", "target", "y", "tag")
+_LABELS = (
+    *("label", "class", "type", "category", "target", "y", "tag"),
+    *("team", "queue", "department", "intent", "sentiment", "verdict"),
+)
 _NAMES = 30  # the most that a message lists
 _MANY_CLASSES = 20
 

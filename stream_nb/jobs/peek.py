@@ -59,7 +59,7 @@ def peek(
     values, envelope = advice.unwrap([record.value for record in readable])
     fields = advice.summarise([each.metadata | v for each, v in zip(readable, values, strict=True)])
     role, flags = _choose_flags(fields)
-    has_fields, notes = bool(flags), list[str]()
+    has_fields, notes = bool(flags), _doubts_of_label(fields, flags)
     plain = [name for name, _ in formats.most_common() if name in ("json", "msgpack", "text")]
     if plain and plain[0] != "json":
         flags += ["--format", plain[0]]
@@ -152,6 +152,15 @@ def _choose_flags(fields: list[FieldSummary]) -> tuple[str, list[str]]:
     if flags := advice.choose_flags(own, ReadOptions.label):
         return "labeled", flags
     return "unlabeled", advice.field_flags(own)
+
+
+def _doubts_of_label(fields: list[FieldSummary], flags: list[str]) -> list[str]:
+    """A note, if the label was chosen among categories by its number of values alone."""
+    if "--label" not in flags or advice.is_label_name(label := flags[flags.index("--label") + 1]):
+        return []
+    others = [each.path for each in fields if each.kind == "category" and each.path != label]
+    note = f"The label {label!r} is a guess. It could also be {advice.listed(others)}."
+    return [note] if others else []
 
 
 def _shortened(example: Any) -> Any:

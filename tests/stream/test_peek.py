@@ -113,3 +113,15 @@ def test_a_missing_or_empty_topic_is_named(site):
         f"matches: {site.topic('labeled')}" in site("peek", site.topic("labled"), status=1).stderr
     )
     assert not site.partitions("labled")
+
+
+@pytest.mark.parametrize(("name", "label"), [("team", "team"), ("shelf", "via")])
+def test_a_label_that_is_not_known_by_its_name_is_called_a_guess(site, name, label):
+    rows = [
+        {"text": r["text"], name: r["label"], "via": "ab"[n % 2]} for n, r in enumerate(RECORDS)
+    ]
+    site.produce("labeled", rows)
+    facts = peek(site)
+    assert facts["command"].endswith(f"--label {label}")
+    guess = "The label 'via' is a guess. It could also be 'shelf'."
+    assert facts["notes"] == [guess] * (label == "via")
