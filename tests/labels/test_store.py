@@ -9,7 +9,8 @@ import pytest
 from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import StreamNBError
 from stream_nb.jobs.join import index, store
-from stream_nb.jobs.join.store import Entries, Store
+from stream_nb.jobs.join.blocks import Entries
+from stream_nb.jobs.join.store import Store
 
 
 def put(table, values, flags, time):

@@ -91,7 +91,7 @@ def _with_parts(
 ) -> ConsumerRecords:
     """The records that have no error, with other strings as their keys, values or headers."""
     sound = columns.errors == 0
-    table = np.ascontiguousarray(records.table[:, sound])
+    table = records.table.compress(sound, axis=1)
     table[TIMESTAMP] = own_timestamps(records)[sound]
     # The buffer can be a whole fetch, of which these records are a small part.
     start, end = table[VALUE].min(initial=len(records.data)), table[HEADERS + 1].max(initial=0)

@@ -1,4 +1,4 @@
-"""A hash table that says which block of the log holds a key, in 10 to 16 bytes a key.
+"""A hash table that says which block of the log holds a key, in 10 to 13 bytes a key.
 
 It holds no keys. A slot is one integer, and zero is a free slot:
 
@@ -10,19 +10,19 @@ uses linear probing, and a slot's place follows from its tag.
 
 import numpy as np
 
-from stream_nb.byte_strings import ByteStrings, equal
+from stream_nb.byte_strings import ByteStrings
 from stream_nb.features.hashing import hash_bytes
 from stream_nb.jit import Flags, Ints, inlined, kernel
 
 _BLOCK_BITS, _TAG_SHIFT = 30, 32
 _BLOCK_MASK = (1 << _BLOCK_BITS) - 1
-_FULLEST = 0.8
+_FULLEST = 0.85
 
 
 class BlockIndex:
     def __init__(self, keys: int) -> None:
-        """With room for this many keys, and 60% more."""
-        self._table = np.zeros(2 * keys + 1024, np.int64)
+        """With room for this many keys, and a third more."""
+        self._table = np.zeros(8 * keys // 5 + 1024, np.int64)
         self.counts = np.zeros(4, np.int64)  # of keys, by their flags
 
     def has_room(self, keys: int) -> bool:
@@ -34,12 +34,12 @@ class BlockIndex:
         _replace(self._table, old, new, self.counts, found)
         return found
 
-    def candidates(self, keys: ByteStrings) -> Ints:
-        """The slots that have the tag of one of the keys."""
-        tags, found = _tags(keys), np.empty(2 * keys.size, np.int64)
-        if (count := _search(self._table, tags, found)) > len(found):
-            _search(self._table, tags, found := np.empty(count, np.int64))
-        return found[:count]
+    def candidates(self, keys: ByteStrings) -> tuple[Ints, Ints]:
+        """Each slot that has the tag of one of the keys, and that key's row."""
+        tags, found = _tags(keys), np.empty((2, 2 * keys.size), np.int64)
+        if (count := _search(self._table, tags, found)) > found.shape[1]:
+            _search(self._table, tags, found := np.empty((2, count), np.int64))
+        return found[0, :count], found[1, :count]
 
 
 def slots_for(keys: ByteStrings, flags: Ints, blocks: Ints) -> Ints:
@@ -50,16 +50,14 @@ def flags_of(slots: Ints) -> Ints:
     return slots >> _BLOCK_BITS & 3
 
 
+@inlined
+def with_flags(slot: int, flags: int) -> int:
+    return slot & ~(3 << _BLOCK_BITS) | (flags & 3) << _BLOCK_BITS
+
+
 def blocks_of(slots: Ints, newest: int) -> Ints:
-    """Whole block numbers, in order and each once. None is 2**30 older than the newest."""
-    return np.unique(newest - (newest - slots & _BLOCK_MASK))
-
-
-def last_equal(wanted: ByteStrings, among: ByteStrings) -> Ints:
-    """For each wanted string, the last row of `among` that equals it, or -1."""
-    rows = np.empty(wanted.size, np.int64)
-    _last_equal(wanted, among, np.zeros(2 << among.size.bit_length(), np.int64), rows)
-    return rows
+    """Whole block numbers. None is 2**30 older than the newest."""
+    return newest - (newest - slots & _BLOCK_MASK)
 
 
 def _tags(keys: ByteStrings) -> Ints:
@@ -85,14 +83,14 @@ def _next(table: Ints, at: int) -> int:
 
 @kernel
 def _search(table: Ints, tags: Ints, found: Ints) -> int:
-    """Fill `found` as far as it goes, and return how many slots there are."""
+    """Fill found[slot or row] as far as it goes, and return how many slots there are."""
     count = 0
-    for tag in tags:
+    for row, tag in enumerate(tags):
         at = _home(table, tag)
         while table[at]:
             if table[at] >> _TAG_SHIFT == tag:
-                if count < len(found):
-                    found[count] = table[at]
+                if count < found.shape[1]:
+                    found[0, count], found[1, count] = table[at], row
                 count += 1
             at = _next(table, at)
     return count
@@ -128,21 +126,3 @@ def _remove(table: Ints, slot: int) -> bool:
         at = _next(table, at)
     table[hole] = 0
     return True
-
-
-@kernel
-def _last_equal(wanted: ByteStrings, among: ByteStrings, table: Ints, rows: Ints) -> None:
-    """`table` is a hash table of rows plus one."""
-    for row in range(len(among.starts)):
-        table[_place(among, row, among, table)] = row + 1
-    for row in range(len(rows)):
-        rows[row] = table[_place(wanted, row, among, table)] - 1
-
-
-@inlined
-def _place(strings: ByteStrings, row: int, among: ByteStrings, table: Ints) -> int:
-    data, start, end = strings.data, strings.starts[row], strings.ends[row]
-    at = hash_bytes(data, start, end) & len(table) - 1
-    while table[at] and not equal(data, start, end, among, table[at] - 1):
-        at = at + 1 & len(table) - 1
-    return at

@@ -12,45 +12,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.byte_strings import ByteStrings
+from stream_nb.byte_strings import ByteStrings, equal
+from stream_nb.features.hashing import hash_bytes
 from stream_nb.formats import reasons
 from stream_nb.formats.batch import (
-    HEADERS,
-    KEY,
     OFFSET,
     PARTITION,
-    TABLE_ROWS,
     TIMESTAMP,
-    VALUE,
     ConsumerRecords,
 )
-from stream_nb.formats.varints import read_sized, read_zigzag, write_sized, write_zigzag
-from stream_nb.jit import Bytes, Flags, Int32s, Ints, inlined, kernel
-from stream_nb.jobs.join.index import flags_of, last_equal
-from stream_nb.jobs.join.store import Entries, Store
+from stream_nb.jit import Flags, Int32s, Ints, inlined, kernel
+from stream_nb.jobs.join.held import Held, only
+from stream_nb.jobs.join.index import flags_of
+from stream_nb.jobs.join.store import Store
 from stream_nb.kafka.outgoing import with_header
 from stream_nb.kafka.wire import ProducerRecords
 from stream_nb.settings import LABEL
 
 INPUT_WAITS, LABEL_WAITS = 1, 2  # an id's flags: it has that record, which has been in no pair
-
-
-class Held(NamedTuple):
-    """What the store has for some ids. Where it has no input or no label, the offset is -1."""
-
-    inputs: ConsumerRecords
-    labels: ConsumerRecords
-    slots: Ints
-
-    @classmethod
-    def of(cls, entries: Entries) -> Held:
-        tables = np.empty((2, TABLE_ROWS, entries.keys.size), np.int64)
-        _decode(entries.values, tables)
-        inputs, labels = (ConsumerRecords(entries.values.data, each, {}) for each in tables)
-        return cls(inputs, labels, entries.slots)
-
-    def take(self, rows: Flags) -> Held:
-        return Held(self.inputs.take(rows), self.labels.take(rows), self.slots[rows])
 
 
 class Pairs(NamedTuple):
@@ -90,30 +69,30 @@ class Joiner:
     def add_inputs(self, records: ConsumerRecords, now: float) -> Iterator[Outcome]:
         for inputs, held in self._with_held(records):
             wins = _is_latest(inputs, held.inputs, np.ones(inputs.size, np.bool_))
-            inputs, held = inputs.take(wins), held.take(wins)
+            inputs, held = only(inputs, wins), held.take(wins)
             paired = self._are_pairs(inputs, held.labels)
             flags = np.where(paired, 0, flags_of(held.slots) | INPUT_WAITS)
             self._put(inputs.keys, held._replace(inputs=inputs), flags, now)
-            inputs = inputs.take(paired)
-            yield Pairs(_labeled(inputs.keys, inputs, held.labels.take(paired)), inputs)
+            inputs = only(inputs, paired)
+            yield Pairs(_labeled(inputs.keys, inputs, only(held.labels, paired)), inputs)
 
     def add_labels(self, records: ConsumerRecords, now: float, seen: float) -> Iterator[Outcome]:
         """Every input that was sent before the time `seen` has been added."""
         for labels, held in self._with_held(records):
             delays = labels.timestamps - held.inputs.timestamps
             late = ~_erases(labels) & _exists(held.inputs) & (delays > 1000 * self._wait)
-            yield _unmatched(labels.take(late), reasons.LATE_LABEL)
+            yield _unmatched(only(labels, late), reasons.LATE_LABEL)
             wins = _is_latest(labels, held.labels, ~late)
-            labels, held = labels.take(wins), held.take(wins)
+            labels, held = only(labels, wins), held.take(wins)
             paired, erases = self._are_pairs(held.inputs, labels), _erases(labels)
             # Such a label is still kept, as an input with an old timestamp may yet be sent.
             overdue = ~paired & ~erases & (labels.timestamps < 1000 * (seen - self._wait))
             flags = flags_of(held.slots) & INPUT_WAITS | LABEL_WAITS * ~(overdue | erases)
             self._put(labels.keys, held._replace(labels=labels), flags * ~paired, now)
-            yield _unmatched(labels.take(overdue), reasons.NO_INPUT)
-            yield Erasures(labels.take(erases))
-            labels = labels.take(paired)
-            yield Pairs(_labeled(labels.keys, held.inputs.take(paired), labels), labels)
+            yield _unmatched(only(labels, overdue), reasons.NO_INPUT)
+            yield Erasures(only(labels, erases))
+            labels = only(labels, paired)
+            yield Pairs(_labeled(labels.keys, only(held.inputs, paired), labels), labels)
 
     def expire(self, seen: float) -> Iterator[Outcome]:
         """Forget what has waited long enough, given that both topics are read up to `seen`."""
@@ -138,14 +117,7 @@ class Joiner:
         return np.asarray(_exists(inputs) & _exists(labels) & ~_erases(labels) & near)
 
     def _put(self, ids: ByteStrings, held: Held, flags: Ints, now: float) -> None:
-        inputs, labels, slots = held
-        parts = inputs.values, inputs.headers, labels.values, labels.headers
-        room = sum(int(np.maximum(each.ends - each.starts, 0).sum()) for each in parts)
-        values = ByteStrings(
-            np.empty(room + 80 * ids.size, np.uint8), *np.empty((2, ids.size), np.int64)
-        )
-        _encode(inputs.data, inputs.table, labels.data, labels.table, values)
-        self._store.put(Entries(ids, values, slots), flags, now)
+        self._store.put(held.entries(ids), flags, now)
 
 
 def _exists(records: ConsumerRecords) -> Flags:
@@ -161,15 +133,8 @@ def _is_latest(new: ConsumerRecords, held: ConsumerRecords, eligible: Flags) -> 
 
     The held record itself is, so that to read it again writes its pair again.
     """
-    order = [OFFSET, PARTITION, TIMESTAMP]  # the last decides first
-    later = np.ones(new.size, np.bool_)
-    for ours, theirs in zip(new.table[order], held.table[order], strict=True):
-        later = (ours > theirs) | (ours == theirs) & later
-    rows = np.flatnonzero(later & eligible)
-    ids = last_equal(new.keys, new.keys)
-    rows = rows[np.lexsort([*new.table[order][:, rows], ids[rows]])]
-    latest = np.zeros(new.size, np.bool_)
-    latest[rows[np.diff(ids[rows], append=-1) != 0]] = True
+    latest, slots = np.zeros(new.size, np.bool_), np.zeros(2 << new.size.bit_length(), np.int64)
+    _mark_latest(new.keys, new.table, held.table, eligible, slots, latest)
     return latest
 
 
@@ -183,36 +148,23 @@ def _unmatched(labels: ConsumerRecords, reason: int) -> Unmatched:
 
 
 @kernel
-def _encode(
-    input_data: Bytes, inputs: Ints, label_data: Bytes, labels: Ints, out: ByteStrings
+def _mark_latest(
+    ids: ByteStrings, new: Ints, held: Ints, eligible: Flags, slots: Ints, latest: Flags
 ) -> None:
-    """An entry is the input and then the label, each as zigzag varints and sized strings:
-
-    partition | offset | timestamp | value | headers
-    """
-    to = 0
-    for row in range(len(out.starts)):
-        out.starts[row], to = to, _write_record(input_data, inputs, row, out.data, to)
-        out.ends[row] = to = _write_record(label_data, labels, row, out.data, to)
+    """`slots` is a hash table of rows plus one: the latest so far of each id."""
+    for row in range(len(latest)):
+        if eligible[row] and _order(new, row) >= _order(held, row):
+            start, end = ids.starts[row], ids.ends[row]
+            at = hash_bytes(ids.data, start, end) & len(slots) - 1
+            while slots[at] and not equal(ids.data, start, end, ids, slots[at] - 1):
+                at = at + 1 & len(slots) - 1
+            if slots[at]:
+                if _order(new, row) < _order(new, slots[at] - 1):
+                    continue
+                latest[slots[at] - 1] = False
+            slots[at], latest[row] = row + 1, True
 
 
 @inlined
-def _write_record(data: Bytes, table: Ints, row: int, out: Bytes, to: int) -> int:
-    for number in range(KEY):
-        to = write_zigzag(table[number, row], out, to)
-    to = write_sized(ByteStrings(data, table[VALUE], table[VALUE + 1]), row, out, to)
-    return write_sized(ByteStrings(data, table[HEADERS], table[HEADERS + 1]), row, out, to)
-
-
-@kernel
-def _decode(entries: ByteStrings, tables: Ints) -> None:
-    """Fill tables[input or label], with no keys. A null entry gives two records at offset -1."""
-    for row in range(len(entries.starts)):
-        at, end = entries.starts[row], entries.ends[row]
-        for table in tables:
-            for number in range(KEY):
-                value, at = read_zigzag(entries.data, at, end)
-                table[number, row] = max(value, -1)
-            table[KEY, row], table[KEY + 1, row] = 0, -1
-            for part in VALUE, HEADERS:
-                table[part, row], table[part + 1, row], at = read_sized(entries.data, at, end)
+def _order(table: Ints, row: int) -> tuple[int, int, int]:
+    return table[TIMESTAMP, row], table[PARTITION, row], table[OFFSET, row]

@@ -3,7 +3,7 @@
 A B-tree of random keys would rewrite a page for each key. Here entries are only appended, in blocks
 of about a kilobyte, and the oldest are dropped. A newer entry hides an older one of its key.
 
-    blocks     entries, each of which is: flags | key | value, as in Kafka's records
+    blocks     entries, as `blocks.py` lays them out
     segments   one for each write: its time, its last block, and the slots that it took out of the
                index and put in. The index is made again from these.
     progress   one row, which is committed with the rest
@@ -14,23 +14,23 @@ import sqlite3
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Self
 
 import msgspec
 import numpy as np
 
 from stream_nb.byte_strings import ByteStrings
 from stream_nb.errors import StreamNBError
-from stream_nb.formats.varints import read_sized, write_sized
-from stream_nb.jit import Bytes, Ints, kernel
-from stream_nb.jobs.join.index import BlockIndex, blocks_of, flags_of, last_equal, slots_for
+from stream_nb.jit import Ints
+from stream_nb.jobs.join.blocks import Entries, find_entries, list_entries, pack_blocks
+from stream_nb.jobs.join.index import BlockIndex, blocks_of, flags_of, slots_for
 
 _APPLICATION_ID = int.from_bytes(b"snb1")
-_BLOCK_BYTES = 1000
 _READ_BYTES = 24 << 20  # of blocks at a time
 _TABLES = f"""
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
+    PRAGMA cache_size = -8000;
     PRAGMA secure_delete = OFF;
     PRAGMA journal_size_limit = {64 << 20};
     PRAGMA application_id = {_APPLICATION_ID};
@@ -40,20 +40,12 @@ _TABLES = f"""
 """
 
 
-class Entries(NamedTuple):
-    keys: ByteStrings
-    values: ByteStrings  # null where a key was not found
-    slots: Ints  # in the index; zero where a key was not found
-
-    def take(self, rows: Ints) -> Entries:
-        return Entries(self.keys.take(rows), self.values.take(rows), self.slots[rows])
-
-
 class Store:
     """Each key has two bits of flags. Nothing lasts until `commit`."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._index, self._newest = path, BlockIndex(0), 0
+        self._buffer = np.empty(_READ_BYTES, np.uint8)
         with self._explained():
             if not path.exists():
                 path.touch(0o600)  # it holds the records themselves
@@ -103,15 +95,17 @@ class Store:
             self._load()
 
     def get(self, keys: ByteStrings) -> Entries | None:
-        """An entry for each key; or None if they are too much to read at once."""
-        slots = self._index.candidates(keys)
-        if (near := self._read(slots, _READ_BYTES if keys.size > 1 else None)) is None:
+        """An entry for each key, which lasts until the next read; or None if that is too much."""
+        slots, rows = self._index.candidates(keys)
+        numbers, which = np.unique(blocks_of(slots, self._newest), return_inverse=True)
+        if (blocks := self._read(numbers, may_refuse=keys.size > 1)) is None:
             return None
-        # A block can hold hidden entries, but the one that hides them is in a later candidate.
-        rows = last_equal(keys, near.keys)
-        starts, ends = np.append(near.values.starts, 0), np.append(near.values.ends, -1)
-        values = ByteStrings(near.values.data, starts[rows], ends[rows])
-        return Entries(keys, values, np.append(near.slots, 0)[rows])
+        starts, own = np.zeros((2, keys.size), np.int64)
+        found = Entries(keys, ByteStrings(blocks.data, starts, starts - 1), own)
+        # A block can hold a hidden entry, but the one that hides it is in a later candidate.
+        order = which.argsort()
+        find_entries(blocks.take(which[order]), rows[order], slots[order], found)
+        return found
 
     def put(self, entries: Entries, flags: Ints, time: float) -> None:
         """The keys are distinct, and the slots are those that `get` gave."""
@@ -120,7 +114,7 @@ class Store:
             return
         room = int((keys.ends - keys.starts + values.ends - values.starts).sum()) + 12 * keys.size
         out, (starts, blocks) = np.empty(room, np.uint8), np.empty((2, keys.size), np.int64)
-        count, size = _pack_blocks(keys, values, flags, out, starts, blocks)
+        count, size = pack_blocks(keys, values, flags, out, starts, blocks)
         view, first = out.data, self._newest + 1
         pieces = (view[a:b] for a, b in pairwise([*starts[:count].tolist(), size]))
         new = slots_for(keys, flags, blocks + first)
@@ -147,28 +141,34 @@ class Store:
             _, slots = _old_and_new(execute(query, oldest[:1]).fetchall()[0][0])
             slots = slots[self._index.replace(slots, np.zeros_like(slots))]
             slots = slots[flags_of(slots) & flag != 0]
-            entries = self._read(slots, None)
+            numbers = np.unique(blocks_of(slots, self._newest))
+            blocks = self._read(numbers, may_refuse=False)
             execute("DELETE FROM blocks WHERE number <= ?", oldest[:1])
-        return entries and entries.take(np.flatnonzero(np.isin(entries.slots, slots)))
+        assert blocks
+        table = np.empty((len(blocks.data) // 3, 6), np.int64)
+        flags, which, *spans = table[: list_entries(blocks, table)].T.copy()
+        keys, values = ByteStrings(blocks.data, *spans[:2]), ByteStrings(blocks.data, *spans[2:])
+        entries = Entries(keys, values, slots_for(keys, flags, numbers[which]))
+        return entries.take(np.flatnonzero(np.isin(entries.slots, slots)))
 
-    def _read(self, slots: Ints, most_bytes: int | None) -> Entries | None:
-        """Every entry in the slots' blocks, oldest first."""
-        numbers, data, ends = blocks_of(slots, self._newest), bytearray(), []
+    def _read(self, numbers: Ints, may_refuse: bool) -> ByteStrings | None:
+        """Blocks, in a buffer that is used again: a new one would cost a page fault for every few."""
+        buffer, bounds, size = self._buffer.data, [0], 0
         query = "SELECT entries FROM json_each(?) CROSS JOIN blocks ON number = value"
         with self._explained():
             wanted = msgspec.json.encode(numbers.tolist()).decode()
             for (block,) in self._database.execute(query, (wanted,)):
-                data += block
-                ends.append(len(data))
-                if most_bytes and len(data) > most_bytes:
-                    return None
-            if len(ends) != len(numbers):
+                start, size = size, size + len(block)
+                if size > len(buffer):
+                    if may_refuse:
+                        return None
+                    buffer = np.resize(np.asarray(buffer), 2 * size).data
+                buffer[start:size] = block
+                bounds.append(size)
+            if len(bounds) <= len(numbers):
                 raise sqlite3.DatabaseError("a block is missing")
-        array, table = np.frombuffer(data, np.uint8), np.empty((len(data) // 3, 6), np.int64)
-        count = _list_entries(array, np.array(ends, np.int64), table)
-        flags, blocks, *spans = table[:count].T.copy()
-        keys, values = ByteStrings(array, *spans[:2]), ByteStrings(array, *spans[2:])
-        return Entries(keys, values, slots_for(keys, flags, numbers[blocks]))
+        edges = np.array(bounds, np.int64)
+        return ByteStrings(np.asarray(buffer)[:size], edges[:-1], edges[1:])
 
     def _claim(self) -> None:
         """Lock the file for as long as it is open, and change none that is not ours."""
@@ -210,33 +210,3 @@ class Store:
 def _old_and_new(data: bytes) -> tuple[Ints, Ints]:
     old, new = np.frombuffer(data, "<i8").reshape(-1, 2).T.astype(np.int64, "C")
     return old, new
-
-
-@kernel
-def _pack_blocks(
-    keys: ByteStrings, values: ByteStrings, flags: Ints, out: Bytes, starts: Ints, blocks: Ints
-) -> tuple[int, int]:
-    """Fill in where each block starts, and each entry's block; return how many, and their size."""
-    to = count = 0
-    for row in range(len(flags)):
-        start, out[to] = to, flags[row]
-        to = write_sized(values, row, out, write_sized(keys, row, out, to + 1))
-        if not count or to - starts[count - 1] > _BLOCK_BYTES:
-            starts[count], count = start, count + 1
-        blocks[row] = count - 1
-    return count, to
-
-
-@kernel
-def _list_entries(data: Bytes, ends: Ints, table: Ints) -> int:
-    """Fill a row for each entry: flags, block, and the start and end of its key and its value."""
-    count = 0
-    for block, end in enumerate(ends):
-        at = ends[block - 1] if block else 0
-        while at + 3 <= end:
-            row = table[count]
-            row[0], row[1] = data[at] & 3, block
-            row[2], row[3], at = read_sized(data, at + 1, end)
-            row[4], row[5], at = read_sized(data, at, end)
-            count += at <= end
-    return count
