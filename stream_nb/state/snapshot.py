@@ -102,9 +102,7 @@ class _Source(msgspec.Struct):
     topic: str | None = None
     topic_id: str | None = None
     offsets: dict[int, tuple[tuple[int, int], ...]] = {}
-    files: bool | Annotated[int, msgspec.Meta(ge=0)] = (
-        0  # version 1 has no count
-    )
+    files: bool | Annotated[int, msgspec.Meta(ge=0)] = 0  # version 1 has no count
     epochs: dict[int, Annotated[int, msgspec.Meta(ge=-1, lt=2**31)]] = {}
     catching_up: bool = False
     keys: KeyCounts | None = None

@@ -17,7 +17,7 @@ from tests.support.commands import Site
 class Replica:
     """A `run` process that comes back under the same name, as a supervisor would see to."""
 
-    def __init__(self, site, number, keyed):
+    def __init__(self, site, number, keyed=False):
         self._site, self._name = site, f"replica-{number}"
         self.snapshot = site.folder / f"{self._name}.msgpack"
         self._options = ["--instance", self._name, "--model", self.snapshot]

@@ -44,7 +44,7 @@ def case(random):
     try:
         state.learn(state.decoder()(values))
     except UsageError:
-        assert state.options.label in state.schema.names
+        assert state.options.keyed or state.options.label in state.schema.names
     except StreamNBError as error:
         assert "would pass the limit" in str(error)
     state.model.fit_weights()

@@ -39,7 +39,7 @@ def interrupted_at(call, work):
         return True
     finally:
         sys.settrace(None)
-    return False
+    return next(calls) > call  # Python drops an exception that comes as a generator is closed
 
 
 @pytest.mark.parametrize("work", ["learn_many", "merge", "flush"])

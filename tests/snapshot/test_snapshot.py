@@ -100,6 +100,7 @@ def test_plain_msgpack_reads_a_snapshot_and_finds_no_learned_text():
 @pytest.mark.parametrize("merged", [False, True])
 def test_a_retracted_record_leaves_no_trace_wherever_it_was_sampled(merged, copies, monkeypatch):
     monkeypatch.setattr(sample, "INPUTS", 60)  # so that most go to the reserve, or are dropped
+    monkeypatch.setattr(sample, "_FEW_CANDIDATES", 0)
     secrets = [{"number": 4711.25 + n, "label": "a", "_weight": copies} for n in range(40)]
     others = [{"number": n / 7, "label": "ab"[n % 2]} for n in range(1, 600)]
     model = trained(secrets + others, SCHEMAS["number"], 50)
