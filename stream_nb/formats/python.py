@@ -241,6 +241,8 @@ def _are_floats(values: list[Any], types: set[type]) -> bool:
 
 
 def _value(value: Any) -> Any:
+    if isinstance(value, np.datetime64) and isinstance(value.item(), int):
+        value = value.astype("datetime64[us]")  # Python has no nanoseconds, and would give a count
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, bytes | bytearray | memoryview):
@@ -248,6 +250,8 @@ def _value(value: Any) -> Any:
     if isinstance(value, float) and math.isinf(value):
         return str(value)  # JSON would make it null, which passes for a gap
     pandas = sys.modules.get("pandas")
+    if pandas and isinstance(value, pandas.Timestamp):
+        return value.to_pydatetime(warn=False)
     return None if pandas and (value is pandas.NA or value is pandas.NaT) else value
 
 

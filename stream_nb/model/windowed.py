@@ -95,7 +95,7 @@ class WindowedModel(Model):
             self._subtract(bucket)
         for bucket in entering:
             super().merge(bucket.export())
-        mostly_dead = self._subtracted_cells > max(self.statistics.table.cells, _FEW_CELLS)
+        mostly_dead = self._subtracted_cells > max(self.statistics.table.cells // 2, _FEW_CELLS)
         if mostly_dead or not self.window.classes().issuperset(self.statistics.classes):
             self._compact()
         if floods:

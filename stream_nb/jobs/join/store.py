@@ -152,7 +152,7 @@ class Store:
         return entries.take(np.flatnonzero(np.isin(entries.slots, slots)))
 
     def _read(self, numbers: Ints, may_refuse: bool) -> ByteStrings | None:
-        """Blocks, in a buffer that is used again: a new one would cost a page fault for every few."""
+        """Blocks, in a buffer that is used again, since a new one would cost page faults."""
         buffer, bounds, size = self._buffer.data, [0], 0
         query = "SELECT entries FROM json_each(?) CROSS JOIN blocks ON number = value"
         with self._explained():
