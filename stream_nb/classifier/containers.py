@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from stream_nb.classifier import frames
+from stream_nb.classifier.frames import is_frame, is_series
 from stream_nb.errors import InputError
 from stream_nb.formats.python import ValueLists, bad_record
 from stream_nb.settings import Schema
@@ -17,10 +19,6 @@ SLICE_RECORDS = 8192
 _SLICE_IMAGES = 64
 
 
-def is_frame(xs: Any) -> bool:
-    return hasattr(xs, "iloc") and xs.ndim == 2
-
-
 def absent_fields(names: Iterable[str], header: Collection[str]) -> list[str]:
     """Those that no column of a frame holds, by its name or as the start of a path."""
     prefixes = tuple(f"{column}." for column in header)
@@ -29,22 +27,22 @@ def absent_fields(names: Iterable[str], header: Collection[str]) -> list[str]:
 
 def is_stored(xs: Any) -> bool:
     """Whether the records all exist already, so that reading them runs none of a user's code."""
-    return isinstance(xs, list | tuple | np.ndarray) or hasattr(xs, "iloc")
+    return isinstance(xs, list | tuple | np.ndarray) or is_frame(xs) or is_series(xs)
 
 
 def slices(values: Any, size: int, what: str) -> Iterator[list[Any]]:
     """The items of a list, array, series or generator, with numpy's scalars made plain."""
+    if is_frame(values):
+        raise InputError(f"{what} must be one column, not a frame")
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         raise InputError(f"{what} must be a list or the like, not one {type(values).__name__}")
     if isinstance(values, set | frozenset):
         raise InputError(f"{what} must be in order, which a set is not: give a list")
-    if is_frame(values):
-        raise InputError(f"{what} must be one column, not a frame")
-    if hasattr(values, "iloc") or (isinstance(values, np.ndarray) and values.ndim == 1):
-        rows: Any = getattr(values, "iloc", values)
+    if is_series(values):
         for start in range(0, len(values), size):  # type: ignore[arg-type]
-            part = rows[start : start + size]
-            yield _filled(part) if hasattr(part, "isna") else part.tolist()
+            yield frames.values(values, slice(start, start + size))
+    elif isinstance(values, np.ndarray) and values.ndim == 1:
+        yield from (values[start : start + size].tolist() for start in range(0, len(values), size))
     elif type(values) is list:
         yield from (values[start : start + size] for start in range(0, len(values), size))
     else:
@@ -88,7 +86,7 @@ class ColumnPicker:
         return ValueLists(first, len(rows), values)
 
     def _frame(self, frame: Any) -> Iterator[ValueLists]:
-        header = [str(name) for name in frame.columns]
+        header = frames.header(frame)
         wanted = [name for name in self._names if name in header]
         for name in wanted:
             if header.count(name) > 1:
@@ -99,15 +97,15 @@ class ColumnPicker:
         if absent := absent - self._warned:
             self._warned |= absent
             log.warning("the frame has no column %s", ", ".join(map(repr, sorted(absent))))
-        series = {name: frame.iloc[:, header.index(name)] for name in wanted}
+        series = {name: frames.column(frame, header.index(name)) for name in wanted}
         for first in range(0, len(frame), self.size):
             rows = slice(first, first + self.size)
-            values = {name: _filled(column.iloc[rows]) for name, column in series.items()}
+            values = {name: frames.values(column, rows) for name, column in series.items()}
             yield ValueLists(first, min(self.size, len(frame) - first), values)
 
     def _mapping(self, record: Any, index: int) -> Mapping[str, Any]:
         if hasattr(record, "iloc"):  # a row of a frame
-            return dict(zip(map(str, record.index), _filled(record), strict=True))
+            return dict(zip(map(str, record.index), frames.values(record), strict=True))
         if isinstance(record, Mapping):
             return record
         if self._has_rows and isinstance(record, list | tuple | np.ndarray):
@@ -124,11 +122,3 @@ class ColumnPicker:
     @property
     def _listed(self) -> str:
         return ", ".join(self._schema.names)
-
-
-def _filled(series: Any) -> list[Any]:
-    """A gap becomes an empty cell, as in a CSV file: no evidence, but no fault either."""
-    values: list[Any] = series.tolist()
-    for at in np.flatnonzero(series.isna()).tolist():
-        values[at] = ""
-    return values

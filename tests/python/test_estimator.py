@@ -1,9 +1,11 @@
+import inspect
 import pickle
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.datasets import load_digits, load_iris
 from sklearn.exceptions import NotFittedError
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
@@ -11,7 +13,9 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from stream_nb import NaiveBayes
 from stream_nb.errors import InputError
 from stream_nb.estimator import NaiveBayesClassifier
 from tests.model.helpers import random_records
@@ -117,3 +121,35 @@ def test_a_frame_that_lacks_a_fitted_column_is_refused(fields):
         with pytest.raises(ValueError, match="lacks columns that it was fitted on: 'c', 'd'"):
             call(frame[list("ab")])
     assert model.fit(frame[list("ab")], y).predict(frame[list("ab")]).shape == y.shape
+
+
+@parametrize_with_checks([NaiveBayesClassifier()])
+def test_scikit_learns_check(estimator, check, monkeypatch):
+    monkeypatch.setenv("SCIPY_ARRAY_API", "1")  # without which one check skips itself
+    check(estimator)
+
+
+def test_it_takes_the_options_of_the_model_inside():
+    ours, inner = NaiveBayesClassifier().get_params(), inspect.signature(NaiveBayes).parameters
+    assert inner.keys() - ours.keys() == {"label", "classes", "top", "min_probability", "fields"}
+    assert clone(NaiveBayesClassifier(window=4)).set_params(alpha=2).get_params() == (
+        ours | {"window": 4, "alpha": 2}
+    )
+    with pytest.raises(TypeError, match="no option 'widow'"):
+        NaiveBayesClassifier(widow=4)
+
+
+def test_a_window_forgets_and_its_time_is_no_field():
+    labels = ["old"] * 50 + ["new"] * 50
+    assert NaiveBayesClassifier(window=32).fit(["a"] * 100, labels).predict(["a"]) == ["new"]
+    frame = pd.DataFrame({"text": "a", "at": 1e9 + 86400 * np.arange(100)})
+    timed = NaiveBayesClassifier(window="7d", event_time="at").fit(frame, labels)
+    assert repr(timed.model_) == "NaiveBayes(text=['text'])"
+    assert timed.predict_proba(frame[:1]).tolist() == [[1, 0]]
+
+
+def test_a_threshold_and_priors_decide():
+    X, y = ["a"] * 10, [0] * 8 + [1] * 2
+    assert NaiveBayesClassifier().fit(X, y).predict(["a"]) == [0]
+    assert NaiveBayesClassifier(threshold={1: 0.1}).fit(X, y).predict(["a"]) == [1]
+    assert_allclose(NaiveBayesClassifier(priors="uniform").fit(X, y).predict_proba(["?"]), 0.5)
