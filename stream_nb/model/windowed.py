@@ -21,7 +21,6 @@ class WindowedModel(Model):
         super().__init__(schema, scoring)
         self.window = Window(size, self._empty_statistics, clock)
         self._sample_is_stale = False  # it still has inputs that have left
-        self._subtracted_cells = 0  # since the table was made
 
     @override
     def learn(self, examples: Examples) -> None:
@@ -95,7 +94,8 @@ class WindowedModel(Model):
             self._subtract(bucket)
         for bucket in entering:
             super().merge(bucket.export())
-        mostly_dead = self._subtracted_cells > max(self.statistics.table.cells // 2, _FEW_CELLS)
+        most_live = sum(bucket.table.cells for bucket in self.window.inside())
+        mostly_dead = self.statistics.table.cells > max(2 * most_live, _FEW_CELLS)
         if mostly_dead or not self.window.classes().issuperset(self.statistics.classes):
             self._compact()
         if floods:
@@ -105,7 +105,6 @@ class WindowedModel(Model):
     def _subtract(self, bucket: Statistics) -> None:
         """Scoring goes on between the slices."""
         self._sample_is_stale, steps = True, self.statistics.subtract(bucket)
-        self._subtracted_cells += bucket.table.cells
         while True:
             with self._scoring_lock:
                 self._view = None
@@ -118,7 +117,7 @@ class WindowedModel(Model):
         old.resample([])
         new.merge(old.export().without_traces())
         new.add_classes(sorted(self.window.classes()))
-        new.undone, self._subtracted_cells, self._sample_is_stale = old.undone, 0, True
+        new.undone, self._sample_is_stale = old.undone, True
         scorer = Scorer(new, self.featuriser.families, self.scoring)
         with self._scoring_lock:
             self.statistics, self.scorer = new, scorer
