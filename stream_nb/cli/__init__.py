@@ -7,10 +7,8 @@ from itertools import chain
 from typing import override
 
 import click
-from click.shell_completion import add_completion_class
 
-from stream_nb.cli import terminal
-from stream_nb.cli.completion import BashCompletion
+from stream_nb.cli import completion, terminal
 from stream_nb.cli.kafka_commands import broker, demo, peek, replay, run, send, tail
 from stream_nb.cli.label_commands import join, retract
 from stream_nb.cli.offline_commands import evaluate, inspect, merge, predict, train
@@ -106,5 +104,5 @@ def main() -> None:
     # A thread that returns from a kernel would otherwise wait 5 ms for the GIL.
     sys.setswitchinterval(0.0005)
     terminal.set_up_logging("text")
-    add_completion_class(BashCompletion)
+    completion.register()
     cli(prog_name="stream-nb")

@@ -1,15 +1,50 @@
-"""Completion in bash, which hands over `--format=json` and `host:9092` as three words each."""
+"""Shell completion of `--option=value`, which click's own classes get wrong."""
 
-from typing import override
+from typing import Any, override
 
-from click.shell_completion import BashComplete
+from click.shell_completion import (
+    BashComplete,
+    CompletionItem,
+    FishComplete,
+    ShellComplete,
+    ZshComplete,
+    add_completion_class,
+)
 
 
-class BashCompletion(BashComplete):
+class _Bash(BashComplete):
+    """Bash hands over `--format=json` and `host:9092` as three words each."""
+
     @override
     def get_completion_args(self) -> tuple[list[str], str]:
         pieces, incomplete = super().get_completion_args()
         return _rejoined(pieces), incomplete
+
+
+class _WholeWord(ShellComplete):
+    """Zsh and fish replace the whole word, so a value must keep its option before it."""
+
+    @override
+    def get_completions(self, args: list[str], incomplete: str) -> list[CompletionItem[Any]]:
+        items = super().get_completions(args, incomplete)
+        option, equals, _ = incomplete.partition("=")
+        for item in items:
+            if equals and option.startswith("--") and item.type == "plain":
+                item.value = f"{option}={item.value}"
+        return items
+
+
+class _Zsh(_WholeWord, ZshComplete):
+    pass
+
+
+class _Fish(_WholeWord, FishComplete):
+    pass
+
+
+def register() -> None:
+    for shell in _Bash, _Zsh, _Fish:
+        add_completion_class(shell)
 
 
 def _rejoined(pieces: list[str]) -> list[str]:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.commands import stream_nb
 from tests.support.pages import ROOT
 
 SHOW_LINE = "\x14"  # Ctrl-T
@@ -69,3 +70,10 @@ def complete(tmp_path_factory):
 )
 def test_bash_completes_commands_options_choices_and_files(complete, typed, added):
     assert complete(typed) == typed + added
+
+
+@pytest.mark.parametrize(("shell", "word"), [("zsh", "2"), ("fish", "--format=ms")])
+def test_zsh_and_fish_are_given_a_value_with_its_option(tmp_path, shell, word):
+    typed = {"COMP_WORDS": "stream-nb run --format=ms", "COMP_CWORD": word}
+    environment = os.environ | typed | {"_STREAM_NB_COMPLETE": f"{shell}_complete"}
+    assert "--format=msgpack" in stream_nb(cwd=tmp_path, env=environment).stdout

@@ -64,7 +64,8 @@ def test_links_between_pages_lead_somewhere():
             assert path.exists(), (page.name, target)
             if anchor:
                 titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
-                assert anchor in [t.lower().replace(" ", "-") for t in titles], (page.name, anchor)
+                slugs = [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
+                assert anchor in slugs, (page.name, anchor)
 
 
 def test_the_pages_use_only_options_that_exist():
