@@ -47,6 +47,7 @@ class Schema:
     hash_bits: int | None = None
     featuriser: int = FEATURISER_VERSION
     unicode: str = UNICODE_VERSION
+    pairs: str = "auto"  # whether pairs of fields are counted
 
     @classmethod
     def of(cls, hash_bits: int | None = None, **kinds: str | Iterable[str]) -> Schema:
@@ -67,6 +68,7 @@ class Schema:
             if not isinstance(name, str) or name in ("", WEIGHT, WAS):
                 raise UsageError(f"{name!r} cannot be the name of a field")
         _check_text(*self.names)
+        _check_choice("pairs", self.pairs, ("auto", "off"))
         if len(self.fields) > limits.FIELDS:
             raise UsageError(f"{len(self.fields):,} fields are past the limit of {limits.FIELDS:,}")
         if len(set(self.names)) < len(self.names):
@@ -87,6 +89,17 @@ class Schema:
     def named(self, kind: str) -> tuple[str, ...]:
         return tuple(field.name for field in self.fields if field.kind == kind)
 
+    @property
+    def numbers_together(self) -> int:
+        """How many number fields have their products counted."""
+        numbers = len(self.named("number"))
+        return numbers if numbers > 1 and self.featuriser > 1 else 0
+
+    @property
+    def counts_pairs(self) -> bool:
+        columns = len(self.named("category") + self.named("number"))
+        return columns > 1 and self.pairs == "auto" and self.featuriser > 1
+
     def matches(self, other: Schema) -> bool:
         """Whether the two give every record the same features."""
         return self._essentials == other._essentials
@@ -94,15 +107,17 @@ class Schema:
     @property
     def _essentials(self) -> object:
         reads_unicode = self.featuriser > 1 or bool(self.named("text"))
-        return self.canonical, self.hash_bits, self.featuriser, reads_unicode and self.unicode
+        versions = self.featuriser, reads_unicode and self.unicode
+        return self.canonical, self.hash_bits, versions, self.counts_pairs
 
     def upgraded(self) -> Schema:
         """The same fields, with the features that a new model gets."""
-        return Schema(self.fields, self.hash_bits)
+        return Schema(self.fields, self.hash_bits, pairs=self.pairs)
 
     def __str__(self) -> str:
         options = [f"--{field.kind} {field.name}" for field in self.fields]
-        return " ".join(options + [f"--hash-bits {self.hash_bits}"] * bool(self.hash_bits))
+        options += [f"--hash-bits {self.hash_bits}"] * bool(self.hash_bits)
+        return " ".join(options + ["--pairs off"] * (self.pairs == "off"))
 
 
 def parse_duration(text: str) -> float | None:
@@ -234,11 +249,14 @@ class Overrides:
     keyed: bool | None = None
     window: str | None = None  # "none" turns the snapshot's off, and likewise for the next
     event_time: str | None = None
+    pairs: str | None = None
 
     def schema(self, stored: Schema | None = None) -> Schema:
         stored = stored or Schema()
-        hash_bits = self.hash_bits or stored.hash_bits
-        return replace(stored, fields=self.fields or stored.fields, hash_bits=hash_bits)
+        hash_bits, pairs = self.hash_bits or stored.hash_bits, self.pairs or stored.pairs
+        return replace(
+            stored, fields=self.fields or stored.fields, hash_bits=hash_bits, pairs=pairs
+        )
 
     def read_options(self, stored: ReadOptions | None = None) -> ReadOptions:
         stored = stored or ReadOptions()

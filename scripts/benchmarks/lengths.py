@@ -1,11 +1,8 @@
 """Self-weighting beside textbook scoring, on texts shorter or longer than those learned."""
 
-import csv
 import random
-import tarfile
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from rich.console import Console
@@ -17,29 +14,6 @@ from stream_nb import NaiveBayes
 
 NAMES = ("thuocl", *datasets.SENTENCES, "trec50", "banking77", "korean", "reviews")
 _ASKED = 3000
-
-
-def load(data: Path, name: str) -> tuple[Examples, Examples]:
-    def rows(file: str, text: str, label: str) -> Examples:
-        with (data / name / file).open(encoding="utf-8", newline="") as lines:
-            return [(row[text], row[label].strip()) for row in csv.DictReader(lines)]
-
-    if name in ("thuocl", *datasets.SENTENCES):
-        return datasets.thuocl(data) if name == "thuocl" else datasets.sentences(data, name)
-    if name == "banking77":
-        return rows("train.csv", "text", "category"), rows("test.csv", "text", "category")
-    if name == "korean":
-        labeled = rows("ChatbotData.csv", "Q", "label")
-    elif name == "trec50":
-        lines = datasets._lines(data / "trec/TREC.train", "latin-1")
-        labeled = [(text, label) for label, _, text in (line.partition(" ") for line in lines)]
-    else:
-        with tarfile.open(data / "reviews/review_polarity.tar.gz") as tar:
-            files = (file for file in tar if file.name.endswith(".txt"))
-            labeled = [
-                (tar.extractfile(f).read().decode(), Path(f.name).parent.name) for f in files
-            ]
-    return datasets._split((text, text, label) for text, label in labeled)
 
 
 def cut(examples: Examples, words: int, anywhere: bool = False) -> Examples:
@@ -114,10 +88,10 @@ def main(bench):
     table = Table("data", "learned", "asked whole", "at worst", "asked", "past -2")
     table.title = "Points of accuracy that self-weighting gains"
     for name in (name for name in NAMES if bench.match in name):
-        (train, test), long = load(bench.data, name), name == "reviews"
+        (train, test), long = datasets.texts(bench.data, name), name == "reviews"
         asked = questions(test, long)
         if long:
-            asked["mr"] = load(bench.data, "mr")[1]
+            asked["mr"] = datasets.texts(bench.data, "mr")[1]
         for learned, examples in _trainings(train, long):
             found = gains(examples, asked)
             worst, harmed = min(found, key=found.get), sum(gain < -2 for gain in found.values())

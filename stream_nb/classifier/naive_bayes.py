@@ -49,6 +49,7 @@ class NaiveBayes:
         *,
         label: str = ReadOptions.label,
         hash_bits: int | None = None,
+        pairs: str = Schema.pairs,
         classes: str | Iterable[Any] | None = None,
         max_classes: int = ReadOptions.max_classes,
         event_model: str = ScoringOptions.event_model,
@@ -69,7 +70,7 @@ class NaiveBayes:
         allowed = None if classes is None else labels.class_names(classes, label)
         options = ReadOptions(label, classes=allowed, max_classes=int(max_classes))
         state = ModelState(
-            Schema.of(hash_bits, **kinds),
+            replace(Schema.of(hash_bits, **kinds), pairs=pairs),
             replace(options, window=None if window is None else str(window), event_time=event_time),
             ScoringOptions(event_model, float(alpha), weighting),
         )

@@ -117,6 +117,11 @@ learning = _group(
         type=click.IntRange(8, 32),
         help="Keep at most 2^N features in each family; fixed when a model is made.",
     ),
+    option(
+        "--pairs",
+        type=click.Choice(["auto", "off"]),
+        help="Count pairs of categories and numbers; fixed when a model is made.  [default: auto]",
+    ),
 )
 window = _group(
     option(
@@ -239,7 +244,7 @@ class ParsedOptions:
         get = self.options.get
         fields = (settings.Field(name, kind) for kind in settings.KINDS for name in get(kind, ()))
         plain = self.pick("hash_bits", "label", "format", "max_classes", "envelope")
-        plain |= self.pick("window", "event_time", "schema_registry", "keyed")
+        plain |= self.pick("window", "event_time", "schema_registry", "keyed", "pairs")
         return settings.Overrides(tuple(fields), classes=_split(get("classes")), **plain)
 
     @property

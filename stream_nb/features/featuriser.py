@@ -1,13 +1,25 @@
 """All the fields of a schema, from values to features."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from stream_nb.byte_strings import ByteStrings
-from stream_nb.features import category, characters, image, number, spelling, text, tokens, unicode
+from stream_nb.features import (
+    category,
+    characters,
+    image,
+    number,
+    pairs,
+    spelling,
+    text,
+    tokens,
+    unicode,
+)
 from stream_nb.features.batch import Bags, Features
 from stream_nb.features.glossary import Glossary
 from stream_nb.features.hashing import FULL_MASK
+from stream_nb.features.pairs import PairLayout
 from stream_nb.features.tokens import TokenLists
 from stream_nb.jit import Bytes, Flags, Floats, Ints
 from stream_nb.settings import FEATURISER_VERSION, Schema
@@ -24,7 +36,7 @@ _FAMILIES = {
 class Family(NamedTuple):
     """Features that share a distribution, such as the bigrams of one text field."""
 
-    column: int  # the field's place in the schema's canonical order
+    column: int  # the field's place in the schema's canonical order; -1 if it is of several
     field: str
     kind: str
     name: str
@@ -45,14 +57,10 @@ class Featuriser:
     def __init__(self, schema: Schema) -> None:
         _check_versions(schema)
         self.schema, self.fields = schema, schema.canonical
-        self.families = tuple(
-            Family(column, field.name, field.kind, name)
-            for column, field in enumerate(self.fields)
-            for name in _FAMILIES[field.kind]
-        )
+        self.families, self.pairs = families_of(schema)
         self._mask = (1 << schema.hash_bits) - 1 if schema.hash_bits else FULL_MASK
         self._first_families = {
-            kind: [at for at, each in enumerate(self.families) if each.kind == kind][:: len(names)]
+            kind: _families_of_kind(self.families, kind)[:: len(names)]
             for kind, names in _FAMILIES.items()
         }
 
@@ -73,11 +81,34 @@ class Featuriser:
             parts.append(image.featurise(pixels, len(values.present), first["image"][at], mask))
         if values.categories:
             table = characters.table_of(spelling.for_categories(*versions))
-            families = range(first["category"][0], first["category"][-1] + 1)
+            families = first["category"]
             parts.append(category.featurise(values.categories, table, families, mask, glossary))
         if first["number"]:
             parts.append(number.featurise(values.numbers, first["number"][0], mask))
         return Features(Bags.side_by_side(parts), values.numbers, values.present), too_long
+
+
+@functools.lru_cache
+def families_of(schema: Schema) -> tuple[tuple[Family, ...], PairLayout | None]:
+    """Those of each field, then those of several fields; and how any pairs are laid out."""
+    families = [
+        Family(column, field.name, field.kind, name)
+        for column, field in enumerate(schema.canonical)
+        for name in _FAMILIES[field.kind]
+    ]
+    layout = None
+    if schema.numbers_together:
+        families += [Family(-1, "", "numbers", name) for name in number.TOGETHER]
+    if schema.counts_pairs:
+        categories, numbers = _families_of_kind(families, "category"), len(schema.named("number"))
+        layout = PairLayout.of(categories, numbers, len(families), schema.hash_bits)
+        families += [Family(-1, "", "pairs", pairs.FAMILY)] * layout.resolutions
+    return tuple(families), layout
+
+
+def _families_of_kind(families: Sequence[Family], kind: str) -> range:
+    own = [at for at, family in enumerate(families) if family.kind == kind]
+    return range(own[0], own[-1] + 1) if own else range(0)
 
 
 def _check_versions(schema: Schema) -> None:

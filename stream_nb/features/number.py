@@ -8,6 +8,7 @@ from stream_nb.jit import Floats, Ints, kernel
 
 FAMILIES = ("Gaussian", "bin")
 GAUSSIAN, BIN = range(2)
+TOGETHER = ("shared covariance", "own covariance")  # the families of all numbers at once
 
 _BIN_SHIFT = 49
 

@@ -115,6 +115,7 @@ def inspect(snapshot: Snapshot) -> dict[str, Any]:
         "negative_cells": counts.negative_cells(),
         "fields": dict(statistics.schema.fields),
         "hash_bits": statistics.schema.hash_bits,
+        "pairs": statistics.schema.counts_pairs,
         "featuriser": statistics.schema.featuriser,
         "unicode": statistics.schema.unicode,
         "label": snapshot.options.label,

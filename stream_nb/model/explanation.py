@@ -1,5 +1,6 @@
 """Why a record got its label: signed contributions that add up to the margin."""
 
+from bisect import bisect_right
 from typing import TypedDict
 
 import numpy as np
@@ -8,6 +9,7 @@ from stream_nb.features.batch import Bags, Features
 from stream_nb.features.glossary import Glossary
 from stream_nb.features.hashing import HASH_BITS
 from stream_nb.jit import Floats, Ints
+from stream_nb.model.joint_explanation import Name, Parts, joint_parts
 from stream_nb.model.likelihood import WeightTable
 from stream_nb.model.model import Model, Scores, View
 
@@ -68,7 +70,7 @@ def _largest_parts(
     pair: Ints,
     shift: float,
 ) -> list[Contribution]:
-    """Rank the prior, fields, image families and features, and name only those that are shown."""
+    """Rank the prior, features, fields and joint parts, and name only those that are shown."""
     fields, families, keys = model.featuriser.fields, model.featuriser.families, record.bags.keys
     weights = WeightTable(np.empty(0, np.int64), view.weights.rows[span, None], view.weights.fitted)
     by_feature = model.scorer.feature_margins(
@@ -80,25 +82,34 @@ def _largest_parts(
     by_feature[in_image] = 0
     prior = view.intercepts[span, pair[0]] - view.intercepts[span, pair[1]] + shift
     by_field = _field_margins(model, view, record, weights, pair)
-    amounts = np.concatenate([[prior], by_feature, by_family, by_field])
 
     numbers = zip(fields[::-1], record.numbers[0, ::-1].tolist(), strict=False)
     values = {field.name: f"{value:.12g}" for field, value in numbers}
 
+    def name_feature(at: int) -> Name:
+        _, field, _, family = families[owners[at]]
+        return field, family, glossary.get(int(keys[at]), values.get(field))
+
+    def name_field(at: int) -> Name:
+        field, kind = fields[at]
+        return field, "Gaussian" if kind == "number" else "absent features", values.get(field)
+
+    groups = [
+        Parts(np.array([prior]), lambda _: (None, "prior", None)),
+        Parts(by_feature, name_feature),
+        Parts(by_family, lambda at: (families[at].field, families[at].name, None)),
+        Parts(by_field, name_field),
+        *joint_parts(model, record, glossary, view.distributions.together, weights.rows[0], pair),
+    ]
+    amounts = np.concatenate([group.amounts for group in groups])
+    firsts = np.cumsum([0, *(len(group.amounts) for group in groups)]).tolist()
+
     def part(at: int) -> Contribution:
-        field, family, feature = None, "prior", None
-        if at > len(keys) + len(families):
-            field, kind = fields[at - len(amounts)]
-            family, feature = (
-                "Gaussian" if kind == "number" else "absent features",
-                values.get(field),
-            )
-        elif at > len(keys):
-            _, field, _, family = families[at - len(keys) - 1]
-        elif at > 0:
-            _, field, _, family = families[owners[at - 1]]
-            feature = glossary.get(int(keys[at - 1]), values.get(field))
-        amount = float(amounts[at])
+        group = bisect_right(firsts, at) - 1
+        (field, family, feature), amount = (
+            groups[group].name(at - firsts[group]),
+            float(amounts[at]),
+        )
         return Contribution(field=field, family=family, feature=feature, contribution=amount)
 
     count, sizes = int(np.count_nonzero(amounts)), np.abs(amounts)
@@ -121,8 +132,8 @@ def _field_margins(
         Bags.room(fields, 0), np.full((fields, numbers), np.nan), np.diag(record.present[0])
     )
     np.fill_diagonal(pieces.numbers[fields - numbers :], record.numbers[0])
-    margins = np.empty(fields)
+    margins, alone = np.empty(fields), view.distributions._replace(together=None)
     for some in model.batches(fields):
-        sums = model.scorer.log_likelihoods(pieces.part(some), view.distributions, weights)[0][:, 0]
+        sums = model.scorer.log_likelihoods(pieces.part(some), alone, weights)[0][:, 0]
         margins[some] = sums[:, pair[0]] - sums[:, pair[1]]
     return margins

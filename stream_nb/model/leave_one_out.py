@@ -14,6 +14,7 @@ from stream_nb.features.batch import Bags, Features
 from stream_nb.features.hashing import family_of
 from stream_nb.jit import Flags, Floats, Ints, kernel, unsigned
 from stream_nb.model import moments
+from stream_nb.model.cross_validation import cross_validate
 from stream_nb.model.likelihood import Smoothing, WeightTable, log_smoothed
 from stream_nb.model.sample import SampledInputs
 from stream_nb.model.scorer import PARALLEL_FEATURES, Scorer, Totals
@@ -65,11 +66,14 @@ def score_sample(
     chosen = np.concatenate([np.arange(inputs), np.flatnonzero(repeats)])
     weights = np.concatenate([np.ones(inputs), repeats[repeats > 0]])
     as_new, usable = np.arange(len(chosen)) < inputs, np.zeros(len(chosen), np.bool_)
+    fitted = sample.features.take(np.arange(inputs))
+    by_folds = cross_validate(scorer, fitted, copies, chosen[inputs:], lock)
 
     def score(some: Ints) -> list[ScoredInputs]:
         features = sample.features.take(chosen[some])
         own = widened(copies[chosen[some]].T, len(statistics.classes)).T
         scores, log_prior, known = leave_out(scorer, features, own * as_new[some, None])
+        scores[:, scorer.cross_validated, :classes] = by_folds[some]
         if len(predictors) < components:
             scores[:, (scorer.textbook_weights == 0) & ~np.isin(range(components), predictors)] = 0
             scores = np.add.reduceat(scores, predictors, axis=1)
@@ -85,6 +89,7 @@ def score_sample(
             return in_halves(len(some), lambda half: score(some[half]), parallel)
 
     sizes = np.diff(sample.features.bags.starts)[chosen]
+    sizes += statistics.pairs.size if statistics.pairs else 0
     work = np.cumsum(np.maximum(sizes / _SLICE_FEATURES, components * classes / _SLICE_VALUES))
     slices = np.split(np.arange(len(chosen)), np.flatnonzero(np.diff(work // 1)) + 1)
     chunks = [chunk for some in slices for half in score_slice(some) for chunk in half]

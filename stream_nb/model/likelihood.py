@@ -72,6 +72,10 @@ class WeightTable(NamedTuple):
     rows: Floats  # [range, component]
     fitted: bool
 
+    def use(self, components: Ints) -> bool:
+        """Whether any of a run of components has a weight."""
+        return bool(np.count_nonzero(self.rows[:, components[0] : components[-1] + 1]))
+
 
 class Parameters(NamedTuple):
     store: Store

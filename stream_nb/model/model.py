@@ -222,7 +222,7 @@ class Model:
                 if np.count_nonzero(known) < len(known):
                     best[rows][~known] = UNKNOWN
 
-            in_halves(len(best), score, len(features.bags.keys) >= PARALLEL_FEATURES)
+            in_halves(len(best), score, self.scorer.work(features) >= PARALLEL_FEATURES)
             if self.statistics.floods:
                 rows, shares = self.answer_floods(features, order)
                 probabilities[rows], best[rows] = shares, shares.argmax(axis=1)
@@ -274,5 +274,6 @@ class Model:
                 )
             intercepts = used.coefficients.intercepts(distributions.features.log_prior)
             weights = used.coefficients.weights
+            distributions = self.scorer.with_covariances(distributions, weights)
             self._view = View(used.classes, used.order, weights, distributions, intercepts, {})
         return self._view

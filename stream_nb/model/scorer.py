@@ -5,7 +5,7 @@
 
 P(c) is in proportion to the class's size. `likelihood` gives log P(x_k | c) for counted features,
 and `moments` for numbers. Textbook Naive Bayes has no biases, and its weights are 1 or 0. Fitted
-ones come from `coefficients`.
+ones come from `coefficients`, and also weigh the components of `interactions` and `covariance`.
 """
 
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ from stream_nb.features.featuriser import Family
 from stream_nb.features.hashing import FULL_MASK, HASH_BITS
 from stream_nb.jit import Flags, Floats, Ints, kernel, unsigned
 from stream_nb.model import likelihood, moments
+from stream_nb.model.covariance import JointGaussians
+from stream_nb.model.interactions import Interactions
 from stream_nb.model.likelihood import Estimates, Parameters, Smoothing, WeightTable, Workspace
 from stream_nb.model.statistics import Statistics
 from stream_nb.model.table import CountColumns
@@ -52,6 +54,7 @@ class Totals(NamedTuple):
 class Distributions(NamedTuple):
     features: Estimates
     numbers: Floats | None  # as `moments.gaussians` gives them
+    together: JointGaussians | None = None  # None unless it has a weight
 
 
 class Scorer:
@@ -65,13 +68,15 @@ class Scorer:
         self.smoothing = Smoothing(alpha, np.log1p(np.arange(1 << 14) / alpha))
         rows, weights, groups = [], list[float](), list[int]()
         for family in families:
-            is_value = family.kind in ("category", "number")
+            is_value = family.kind in ("category", "number") or family.column < 0
             event_model = EVENT_MODELS.index("multinomial" if is_value else scoring.event_model)
             bands = likelihood.BANDS if family.kind in ("text", "tokens") else 1
             is_content = family.name != text.FAMILIES[text.LENGTH]
             rows.append((event_model, family.column, len(weights), bands, is_content))
             groups += [len(weights)] * bands
-            weights += [float(family.name != number.FAMILIES[number.BIN])] * bands
+            weights += [
+                float(family.name != number.FAMILIES[number.BIN] and family.column >= 0)
+            ] * bands
             if bands > 1:  # exclusiveness, which textbook scoring ignores
                 groups.append(len(weights))
                 weights.append(0.0)
@@ -82,6 +87,29 @@ class Scorer:
         # For each component: a number that a family's bands share, and its family.
         self.groups = np.array(groups)
         self.families = [families[at] for at in np.searchsorted(firsts, groups, "right") - 1]
+        kinds = np.array([family.kind for family in self.families])
+        self.together, self.pairs = (np.flatnonzero(kinds == each) for each in ("numbers", "pairs"))
+        self.cross_validated = self.together  # the components that leave-one-out does not score
+
+    def with_covariances(self, distributions: Distributions, weights: WeightTable) -> Distributions:
+        """Add those that these weights use, from the counts as they are."""
+        statistics = self.statistics
+        if not (len(self.together) and weights.use(self.together)):
+            return distributions
+        numbers, active = statistics.schema.numbers_together, distributions.features.active[0]
+        return distributions._replace(
+            together=JointGaussians.of(statistics.products, numbers, active)
+        )
+
+    def interactions(self) -> Interactions:
+        statistics = self.statistics
+        assert statistics.pairs
+        return Interactions(statistics.pairs, statistics.table.store, statistics.sizes[:, 0].copy())
+
+    def work(self, features: Features) -> int:
+        """About how many features there are to look up."""
+        pairs = self.statistics.pairs
+        return len(features.bags.keys) + (features.records * pairs.size if pairs else 0)
 
     def totals(self) -> Totals:
         statistics, table = self.statistics, self.statistics.table
@@ -137,7 +165,7 @@ class Scorer:
 
         With `left_out`, the components are kept apart as [record, component, class].
         """
-        (estimates, gaussians), (bags, numbers, present) = distributions, features
+        (estimates, gaussians, together), (bags, numbers, present) = distributions, features
         records, components, classes = len(present), len(self.groups), estimates.active.shape[1]
         out = np.zeros((records, 1 if left_out is None else components, classes))
         known, ranges = np.zeros(records, np.bool_), np.empty(records, np.int64)
@@ -156,6 +184,11 @@ class Scorer:
                 gaussians, estimates.active, self._gaussians, weights.rows, floor
             )
             moments.add_log_densities(normal, numbers, ranges, np.empty(classes), out, known)
+        if together:
+            _add_weighted(together.terms(numbers), self.together, weights.rows, ranges, out)
+        if len(self.pairs) and weights.use(self.pairs):
+            terms = self.interactions().terms(features, left_out)
+            _add_weighted(terms, self.pairs, weights.rows, ranges, out)
         return out, known, ranges
 
     def feature_margins(
@@ -179,6 +212,18 @@ def softmax(
     _subtract_best(scores, intercepts, ranges, order, out, best)
     np.exp(out, out)  # numpy does many at once, which a kernel would not
     _normalise(out)
+
+
+@kernel
+def _add_weighted(
+    terms: Floats, components: Ints, weights: Floats, ranges: Ints, out: Floats
+) -> None:
+    """`terms` is [record, one of `components`, class], and `out` as `log_likelihoods` has it."""
+    for row in range(len(out)):
+        for at, component in enumerate(components):
+            column, weight = component if out.shape[1] > 1 else 0, weights[ranges[row], component]
+            for label in range(out.shape[2]):
+                out[row, column, label] += weight * terms[row, at, label]
 
 
 @kernel

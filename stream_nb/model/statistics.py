@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 
 from stream_nb.errors import StreamNBError
 from stream_nb.features.batch import Bags, Features
+from stream_nb.features.featuriser import families_of
 from stream_nb.features.hashing import FULL_MASK, mix
 from stream_nb.jit import Flags, Int32s, Ints, kernel, unsigned
-from stream_nb.model import moments
+from stream_nb.model import moments, products
 from stream_nb.model.floods import Floods
 from stream_nb.model.sample import Sample, SampledInputs
-from stream_nb.model.table import CountColumns, PackedCounts, Table, narrowed, widened
+from stream_nb.model.table import CountColumns, PackedCounts, Table, narrowed, padded, widened
 from stream_nb.settings import BUCKETS, Schema, WindowSize
 
 # Sums of weights, and of weights times feature counts, that no 64-bit counter overflows under.
@@ -57,6 +58,7 @@ class StatisticsCopy(NamedTuple):
     classes: list[str]
     sizes: Ints  # [class] -> records, then records that have each field
     moments: Ints  # [class, number field, digit]
+    products: Ints  # as `products.empty` lays them out
     counts: PackedCounts
     sample: SampledInputs
     window: WindowCopy | None = None  # if the rest is the sum of a window's buckets
@@ -73,6 +75,10 @@ class StatisticsCopy(NamedTuple):
         )
         for name, at in sorted((name, at) for at, name in enumerate(self.classes)):
             words = np.concatenate([lanes[at].view(np.int64), self.sizes[at], *self.moments[at]])
+            places = np.flatnonzero(self.products[at])
+            if len(places):
+                cells = np.unravel_index(places, self.products.shape[1:])
+                words = np.concatenate([words, *cells, self.products[at][cells]])
             if words.any():
                 digest.update(msgspec.json.encode(name) + words.astype("<i8").tobytes())
         return digest.hexdigest()
@@ -84,6 +90,7 @@ class StatisticsCopy(NamedTuple):
         hash of some input.
         """
         used, copies = self.sizes.any(axis=1) | self.moments.any(axis=(1, 2)), self.sample.copies
+        used |= self.products.any(axis=(1, 2, 3))
         used[copies.classes] = True
         for block in self.counts.blocks:
             used[block.classes] = True
@@ -95,11 +102,11 @@ class StatisticsCopy(NamedTuple):
             ceiling=self.sample.ceiling & -_CEILING_STEP,
         )
         classes, counts = list(compress(self.classes, used)), PackedCounts(blocks)
-        sizes, sums = self.sizes[used], self.moments[used]
+        sums = self.sizes[used], self.moments[used], self.products[used]
         if window := self.window:
             buckets = [b._replace(statistics=b.statistics.without_traces()) for b in window.buckets]
             window = window._replace(buckets=buckets)
-        parts = classes, sizes, sums, counts, sample, window
+        parts = classes, *sums, counts, sample, window
         return StatisticsCopy(self.schema, self.records, *parts)
 
     def magnitudes(self) -> tuple[float, float]:
@@ -142,7 +149,7 @@ class WindowCopy(NamedTuple):
 
 
 class Statistics:
-    """`sizes`, `moments` and `table` are what is scored: they lack the excess of any floods."""
+    """All but the sample is what is scored, and so lacks the excess of any floods."""
 
     def __init__(self, schema: Schema, families: int) -> None:
         fields, numbers = len(schema.fields), len(schema.named("number"))
@@ -151,7 +158,8 @@ class Statistics:
         self.classes: dict[str, int] = {}
         self.sizes = np.zeros((0, 1 + fields), np.int64)
         self.moments = np.zeros((0, numbers, moments.DIGITS), np.int64)
-        self.table = Table(families)
+        self.products = products.empty(schema.numbers_together)
+        self.table, self.pairs = Table(families), families_of(schema)[1]
         self.sample = self._empty_sample()
         self.floods: Floods | None = None
         self._histogram: Table | None = None
@@ -161,6 +169,8 @@ class Statistics:
         """Past the limit of the counters, raise an error and change nothing."""
         features, names, labels, was, weights, undoing, _ = examples
         used, totals = np.zeros(len(names) + 1, np.bool_), features.bags.totals()
+        if self.pairs:
+            totals += self.pairs.size
         records, corrections, weight, occurrences = _survey(labels, was, weights, totals, used)
         self._check_room(weight, occurrences)
         index = np.zeros(len(used), np.int32)
@@ -185,6 +195,7 @@ class Statistics:
         self.records += other.records
         self.sizes[index] += other.sizes
         self.moments[index] += other.moments
+        self._add_products(other.products, index)
         self.table.add_packed(other.counts, index)
         self._merge_sample(other.sample, index)
         self._histogram = None
@@ -197,6 +208,7 @@ class Statistics:
         self.records, self.undone = self.records - other.records, self.undone + abs(other.records)
         self.sizes[index] -= other.sizes
         self.moments[index] -= other.moments
+        self._add_products(-other.products, index)
         for keys, classes, occurrences, documents in other.table.slices():
             self._histogram = None
             self.table.add_counts(CountColumns(keys, index[classes], -occurrences, -documents))
@@ -210,15 +222,18 @@ class Statistics:
 
     def export(self) -> StatisticsCopy:
         """Every count, with the excess of floods added back."""
-        sizes, sums, excess = self.sizes.copy(), self.moments.copy(), None
+        sizes, sums, joint, excess = self.sizes.copy(), self.moments.copy(), self.products, None
         if self.floods:
             excess = Statistics(self.schema, len(self.table.vocabulary))
             excess.add_classes(self.classes)
             excess._count_copies(self.floods.features, self.floods.excess)
             sizes, sums = sizes + excess.sizes, sums + excess.moments
+            excess._add_products(joint, np.arange(len(joint)))
+            joint = excess.products
+        joint = products.trimmed(joint, self.schema.numbers_together)
         counts, classes = self.table.packed(excess.table if excess else None), list(self.classes)
         return StatisticsCopy(
-            self.schema, self.records, classes, sizes, sums, counts, self.sample.inputs()
+            self.schema, self.records, classes, sizes, sums, joint, counts, self.sample.inputs()
         )
 
     def table_of(self, copy: StatisticsCopy) -> Table:
@@ -227,8 +242,9 @@ class Statistics:
         table.add_packed(copy.counts, np.arange(len(copy.classes)))
         if self.floods:
             rows, classes = np.nonzero(excess := self.floods.excess)
-            bags = self.floods.features.bags.take(rows)
-            table.add(bags, classes.astype(np.int32), -excess[rows, classes])
+            features, weights = self.floods.features.take(rows), -excess[rows, classes]
+            table.add(features.bags, classes.astype(np.int32), weights)
+            self._count_pairs(table, features, classes.astype(np.int32), weights)
         return table
 
     def class_sizes(self) -> Ints:
@@ -267,6 +283,7 @@ class Statistics:
         if len(self.classes) > len(self.sizes):
             self.sizes = widened(self.sizes, len(self.classes))
             self.moments = widened(self.moments, len(self.classes))
+            self.products = widened(self.products, len(self.classes))
             self.table.widen(len(self.classes))
             self.sample.widen(len(self.classes))
             if self.floods:
@@ -321,6 +338,20 @@ class Statistics:
         _add_sizes(self.sizes, features.present, classes, weights)
         if features.numbers.size:
             moments.add(self.moments, features.numbers, classes, weights)
+        if self.products.size:
+            self.products = products.added(self.products, features.numbers, classes, weights)
+        self._count_pairs(self.table, features, classes, weights)
+
+    def _count_pairs(
+        self, table: Table, features: Features, classes: Int32s, weights: Ints
+    ) -> None:
+        for rows, bags in self.pairs.blocks(features) if self.pairs else ():
+            table.add(bags, classes[rows], weights[rows])
+
+    def _add_products(self, other: Ints, index: Ints) -> None:
+        if other.size:
+            self.products = padded(self.products, other.shape)
+            self.products[index, :, : other.shape[2]] += other
 
     def _add_to_histogram(
         self, histogram: Table, keys: Ints, classes: Ints | Int32s, documents: Ints, by: Ints

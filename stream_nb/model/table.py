@@ -149,9 +149,16 @@ def narrowed(values: NDArray[Any]) -> NDArray[Any]:
 
 def widened(array: Ints, classes: int) -> Ints:
     """`array`, with rows of zeros for classes that it lacks."""
-    if len(array) >= classes:
+    return array if len(array) >= classes else padded(array, (classes, *array.shape[1:]))
+
+
+def padded(array: Ints, shape: tuple[int, ...]) -> Ints:
+    """`array`, with zeros after it on any axis that is shorter than in `shape`."""
+    if (shape := tuple(map(max, array.shape, shape, strict=True))) == array.shape:
         return array
-    return np.concatenate([array, np.zeros((classes - len(array), *array.shape[1:]), np.int64)])
+    larger = np.zeros(shape, np.int64)
+    larger[tuple(map(slice, array.shape))] = array
+    return larger
 
 
 @inlined

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from stream_nb.features import text
-from stream_nb.jit import Floats, Ints, kernel
+from stream_nb.jit import Flags, Floats, Ints, kernel
 from stream_nb.model.leave_one_out import ScoredInputs
 from stream_nb.model.scorer import Scorer
 from stream_nb.overlap import in_halves
@@ -30,6 +30,9 @@ _KIND_PENALTY, _FAMILY_PENALTY, _COMPONENT_PENALTY, _BIAS_PENALTY = 2.0, 0.5, 1.
 _LENGTH_FAMILIES, _LENGTH_PENALTY = (text.FAMILIES[text.LENGTH], text.FAMILIES[text.EDGE]), 1e4
 _MOST_PREDICTORS = 400  # the Hessian has their square; past this, a text field has one
 _TEXT_KINDS, _AMPLE_INPUTS = ("text", "tokens"), 1000
+# These cost time in scoring, and add noise to a small model. So each must lower the held-out loss
+# by more than chance would, and by a share that is worth the time.
+_OPTIONAL_KINDS, _LEAST_GAIN, _LEAST_SHARE = ("pairs", "numbers"), 4.0, 0.005
 _PARALLEL_VALUES = 500_000  # so many log likelihoods are worth a second core
 
 _pools: Any = functools.cache(ThreadpoolController)
@@ -73,13 +76,15 @@ def _fit(data: Sequence[ScoredInputs], scorer: Scorer) -> Regression:
     firsts, (size, classes, _) = predictors(scorer), data[0].log_likelihoods.shape
     families, textbook = [scorer.families[at] for at in firsts], scorer.textbook_weights[firsts]
     biases = np.zeros(classes if classes <= _MOST_BIASES else 0)
-    # A number's Gaussian and its bins are two kinds of evidence.
-    names = np.array([each.name if each.kind == "number" else each.kind for each in families])
+    # A number's Gaussian and its bins are two kinds of evidence, and so is each covariance.
+    names = np.array([f.name if f.kind in ("number", "numbers") else f.kind for f in families])
     members = names == np.unique(names)[:, None]
     design = members * textbook  # [kind, predictor]
     usual = design.max(axis=1)
     design[usual == 0] = members[usual == 0]
-    kinds, deviations = _fit_sums(data, design, usual)
+    optional = [(members @ [f.kind == kind for f in families]) for kind in _OPTIONAL_KINDS]
+    kinds, deviations = _fit_sums(data, design, usual, [each for each in optional if each.any()])
+    dropped = ((usual == 0) & (kinds == 0)) @ members & [each.column < 0 for each in families]
     whole = kinds if len(kinds) == 1 else _fit_sums(data, textbook[None], np.ones(1))[0]
 
     # A kind that is of no use as a whole may still have a family that is.
@@ -93,28 +98,42 @@ def _fit(data: Sequence[ScoredInputs], scorer: Scorer) -> Regression:
     between = _FAMILY_PENALTY * mean / same.sum(axis=1)
     lengths = np.diag([_LENGTH_PENALTY * (each.name in _LENGTH_FAMILIES) for each in families])
     penalty = _BIAS_PENALTY * np.eye(size + len(biases))
-    penalty[:size, :size] = (within + between + lengths) / scales**2
+    penalty[:size, :size] = (within + between + lengths + np.diag(1e12 * dropped)) / scales**2
     centre = np.concatenate([kinds @ design, biases])
     # No weight is below zero, but for a frequency band's: it may offset what other families repeat.
     lowest = np.concatenate([np.where(same.sum(axis=1) > 1, -np.inf, 0.0), biases - np.inf])
-    point = _minimise(data, centre, centre, penalty, lowest)
+    point, _ = _minimise(data, centre, centre, penalty, lowest)
 
-    weights = point[:size].repeat(runs) * np.where(
+    weights = (point[:size] * ~dropped).repeat(runs) * np.where(
         runs.repeat(runs) > 1, scorer.textbook_weights, 1
     )
     temperature = 1 / float(whole[0])
     return Regression(weights.tolist(), point[size:].tolist(), temperature)
 
 
-def _fit_sums(data: Sequence[ScoredInputs], design: Floats, usual: Floats) -> tuple[Floats, Floats]:
+def _fit_sums(
+    data: Sequence[ScoredInputs], design: Floats, usual: Floats, optional: Sequence[Flags] = ()
+) -> tuple[Floats, Floats]:
     """A weight for the sum of predictors in each row of `design`, and that sum's deviation.
 
     A sample cannot show that a weight is zero, so none is under three of its standard errors.
+    But each set of `optional` rows gets zero unless it clearly lowers the loss.
     """
     rows = design.astype(np.float32)
     sums = [ScoredInputs(np.tensordot(rows, scores, 1), *rest) for scores, *rest in data]
+
+    def fit_only(used: Flags, start: Floats) -> tuple[Floats, float]:
+        some = [ScoredInputs(scores[used], *rest) for scores, *rest in sums]
+        weights, penalty = 0 * usual, _KIND_PENALTY * np.eye(np.count_nonzero(used))
+        weights[used], loss = _minimise(some, start[used], usual[used], penalty, weights[used])
+        return weights, loss
+
     # From zero, not from textbook weights, where images' probabilities are all 0 or 1.
-    weights = _minimise(sums, 0 * usual, usual, _KIND_PENALTY * np.eye(len(usual)), 0 * usual)
+    weights, loss = fit_only(used := np.ones(len(usual), np.bool_), 0 * usual)
+    for tried in optional:
+        fewer, higher = fit_only(used & ~tried, weights)
+        if higher - loss < max(_LEAST_GAIN, _LEAST_SHARE * loss):
+            weights, loss, used = fewer, higher, used & ~tried
     values = np.concatenate([each.log_likelihoods for each in sums], axis=2)
     deviations = values.std(axis=(1, 2), dtype=np.float64)
     standard_errors = 1 / (deviations * np.sqrt(_inputs(data)) + 1e-9)
@@ -127,8 +146,8 @@ def _inputs(data: Sequence[ScoredInputs]) -> int:
 
 def _minimise(
     data: Sequence[ScoredInputs], start: Floats, centre: Floats, penalty: Floats, lowest: Floats
-) -> Floats:
-    """The point (weights, then any biases) with the least log loss + d' penalty d / 2.
+) -> tuple[Floats, float]:
+    """The point (weights, then any biases) with the least log loss + d' penalty d / 2, and that.
 
     d is its distance from `centre`. Each Newton step is halved until the objective falls.
     """
@@ -156,7 +175,7 @@ def _minimise(
                 break
         else:
             break
-    return point
+    return point, current.loss
 
 
 def _log_loss(chunk: ScoredInputs, point: Floats, gradient: Floats, hessian: Floats) -> float:

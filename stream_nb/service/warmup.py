@@ -36,10 +36,12 @@ _PIXEL = (
 
 def warm_up(kinds: set[str], options: ReadOptions) -> None:
     """Take a few records with these kinds of field all the way through."""
-    schema = Schema(tuple(Field(kind, kind) for kind in sorted(kinds)))
+    fields = [Field(kind, kind) for kind in sorted(kinds)]
+    twins = [Field("twin", "number")] if kinds & {"category", "number"} else []  # to be paired
+    schema = Schema((*fields, *twins))
     rows = [
         {"text": f"… {n}", "tokens": "a", "category": "a", "number": n, "label": n % 2}
-        | {"_weight": 1, "image": _PIXEL if n < 2 or kinds == {"image"} else None}
+        | {"_weight": 1, "twin": n % 5, "image": _PIXEL if n < 2 or kinds == {"image"} else None}
         for n in range(64)
     ]
     records, state = _as_if_fetched(rows), ModelState(schema)

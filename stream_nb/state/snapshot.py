@@ -17,7 +17,7 @@ from stream_nb.features.batch import Bags, Features
 from stream_nb.features.featuriser import Featuriser
 from stream_nb.features.hashing import HASH_BITS
 from stream_nb.features.unicode import VERSIONS as UNICODE_VERSIONS
-from stream_nb.model import moments
+from stream_nb.model import moments, products
 from stream_nb.model.coefficients import Weights
 from stream_nb.model.sample import SampledInputs
 from stream_nb.model.statistics import (
@@ -27,7 +27,7 @@ from stream_nb.model.statistics import (
     WindowCopy,
     WindowPosition,
 )
-from stream_nb.model.table import CountBlock, CountColumns, PackedCounts, narrowed
+from stream_nb.model.table import CountBlock, CountColumns, PackedCounts, narrowed, widened
 from stream_nb.settings import (
     FEATURISER_VERSION,
     KINDS,
@@ -276,6 +276,8 @@ def _arrays(statistics: StatisticsCopy) -> dict[str, list[NDArray[Any]]]:
         "sample.numbers": sample.features.numbers.view(np.int64),
         "sample.present": sample.features.present,
     }
+    if statistics.products.size:
+        arrays["products"] = statistics.products
     pieces = {name: _cut(array.ravel()) for name, array in arrays.items()}
     for at, name in enumerate(CountBlock._fields):
         pieces[f"counts.{name}"] = [block[at] for block in statistics.counts.blocks]
@@ -320,9 +322,20 @@ def _statistics(header: _Totals, stored: _Stored, schema: Schema) -> StatisticsC
     _expect(np.abs(sizes, dtype=np.float64).sum() < _MOST, "sizes")
     sums = stored.array("moments", classes, len(schema.named("number")), moments.DIGITS)
     counts, sample = _counts(stored, families, classes), _sample(header, stored, schema, families)
-    statistics = StatisticsCopy(schema, header.records, header.classes, sizes, sums, counts, sample)
+    parts = sizes, sums, _products(stored, schema.numbers_together, classes), counts, sample
+    statistics = StatisticsCopy(schema, header.records, header.classes, *parts)
     _expect(statistics.magnitudes()[1] < _MOST, "counts")
     return statistics
+
+
+def _products(stored: _Stored, numbers: int, classes: int) -> NDArray[np.int64]:
+    if not (numbers and classes):
+        return widened(products.empty(numbers), classes)
+    sums = stored.array("products", classes, products.groups(numbers)[0], -1, products.DIGITS)
+    _expect(
+        sums.shape[2] in (products.entries(numbers, both) for both in (False, True)), "products"
+    )
+    return sums
 
 
 def _counts(stored: _Stored, families: int, classes: int) -> PackedCounts:

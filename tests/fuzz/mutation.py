@@ -10,7 +10,7 @@ from stream_nb.settings import Schema
 SCHEMAS = (
     Schema(),
     Schema.of(text="text", tokens="tokens", category="kind", number="size"),
-    Schema.of(8, number="size", image="image"),
+    Schema.of(8, number=["size", "age"], image="image"),
 )
 WORDS = ("红烧", "排骨", "apple", "Ｐie", "ภาษา", "e\u0301", "ﷺ", "😀", '"\\', "\0", "…", " ", "12")
 _AWKWARD = (
@@ -38,6 +38,7 @@ def record(random):
         "tokens": random.choice([words, dict.fromkeys(words, 2)]),
         "kind": words[0],
         "size": random.choice([0, -1e75, 1e75, 5e-324, random.gauss(0, 9)]),
+        "age": random.choice([1, -2e14, 3e14, 1e-17, random.gauss(0, 9)]),
         "image": random.choice(_IMAGES),
         "label": random.choice(["a", "b", "词", 1]),
     }

@@ -15,7 +15,9 @@ from stream_nb.model.model import Model
 from stream_nb.settings import KINDS, PredictionOptions, ReadOptions, Schema, ScoringOptions
 
 SCHEMAS = {kind: Schema.of(**{kind: kind}) for kind in KINDS}
-SCHEMAS["all"] = Schema.of(**{kind: kind for kind in KINDS})
+TABLE = {"category": ["category", "colour"], "number": ["number", "width", "depth"]}
+SCHEMAS["table"] = Schema.of(**TABLE)
+SCHEMAS["all"] = Schema.of(**{kind: kind for kind in KINDS} | TABLE)
 WORDS = [*"红烧肉鱼数据库", "kafka", "stream", "Noodles", "naïve", "дом", "!", *map(str, range(40))]
 
 
@@ -26,8 +28,11 @@ def png(pixels):
 
 
 def random_records(count, seed=0, labels="abc"):
-    """Each has a field of every kind, named after it and sometimes missing, and a label."""
-    rng, records = random.Random(seed), []
+    """Each has a field of every kind, named after it and sometimes missing, and a label.
+
+    The other fields of TABLE tell the label only together with `category` and `number`.
+    """
+    rng, other, records = random.Random(seed), random.Random(~seed), []
     for _ in range(count):
         at = rng.randrange(len(labels))
         words = [WORDS[int(rng.expovariate(0.15) + 3 * at) % len(WORDS)] for _ in range(8)]
@@ -37,6 +42,11 @@ def random_records(count, seed=0, labels="abc"):
             "category": f"v{rng.randrange(90) + at if rng.random() < 0.5 else at}",
             "number": rng.gauss(at, 1.5),
             "image": png([[rng.randrange(60) + 9 * at for _ in range(4)] for _ in range(4)]),
+        }
+        record |= {
+            "colour": f"c{(ord(record['category'][-1]) + at) % 3}",
+            "width": (at - 1) * (record["number"] - at) + other.gauss(0, 0.3),
+            "depth": other.randrange(9) if other.random() < 0.9 else "",
         }
         if rng.random() < 0.3:
             record[rng.choice(KINDS)] = ""

@@ -1,7 +1,9 @@
 """The counts are a pure function of the records, for every kind of field."""
 
+import json
 import random
 
+import msgpack
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -10,7 +12,10 @@ from stream_nb import NaiveBayes
 from stream_nb.features.hashing import HASH_BITS
 from stream_nb.model import sample
 from stream_nb.model.model import Model
-from stream_nb.settings import EVENT_MODELS, Schema, ScoringOptions
+from stream_nb.settings import EVENT_MODELS, ReadOptions, Schema, ScoringOptions
+from stream_nb.state import ModelState, snapshot
+from tests.keyed import histories
+from tests.keyed.histories import Message
 from tests.model.helpers import (
     SCHEMAS,
     probabilities,
@@ -78,6 +83,10 @@ def test_order_and_sharding_give_the_same_weighted_predictions(kind, event_model
         assert_allclose(probabilities(model, ASKED), probabilities(models[0], ASKED), rtol=1e-6)
         assert_array_equal(scored(model, ASKED).scores.best, scored(models[0], ASKED).scores.best)
     assert kind == "category" or models[0].weights.components
+    if kind == "table":
+        weights, scorer = np.array(models[0].weights.components), models[0].scorer
+        assert weights[scorer.together].any()
+        assert weights[scorer.pairs].any()
 
 
 @every_kind
@@ -95,6 +104,59 @@ def test_contributions_add_up_to_the_log_odds(kind, event_model, weighting):
             total = sum(part["contribution"] for part in explanation["contributions"])
             assert total == pytest.approx(explanation["margin"], abs=1e-7)
             assert np.exp(-total) == pytest.approx(second / first, rel=1e-6)
+
+
+def reopened(state):
+    return ModelState.of(snapshot.decode(b"".join(snapshot.encode(state.snapshot()))))
+
+
+def assert_as_if_only_taught(state, records):
+    """In memory and from its snapshot, it has the counts and answers of a model of these alone."""
+    fresh = trained(records, state.schema)
+    fresh.fit_weights()
+    for model in reopened(state).model, state.model:
+        assert model.digest() == fresh.digest()
+        assert_allclose(probabilities(model, ASKED), probabilities(fresh, ASKED), atol=1e-6)
+
+
+@every_kind
+def test_a_snapshot_holds_all_that_was_learned(kind):
+    state = ModelState(SCHEMAS[kind])
+    teach(state.model, RECORDS)
+    assert_as_if_only_taught(state, RECORDS)
+
+
+@every_kind
+def test_a_window_holds_its_records_and_no_others(kind):
+    state = ModelState(SCHEMAS[kind], ReadOptions(window="128"))
+    records = random_records(40, seed=5, labels="axy") + PLAIN
+    teach(state.model, records, 25)
+    assert_as_if_only_taught(state, records[slice(*state.window.position.span)])
+
+
+@every_kind
+def test_replaced_and_erased_keys_leave_the_arrays_of_the_rest(kind):
+    def put(records, first=0):
+        rows = enumerate(records, first)
+        return [Message(0, b"%d" % key, row and json.dumps(row).encode()) for key, row in rows]
+
+    def arrays(state):
+        stored = msgpack.unpackb(b"".join(snapshot.encode(state.snapshot())))["arrays"]
+        return {
+            name: sorted(
+                value for kind, data in pieces for value in np.frombuffer(data, kind).tolist()
+            )
+            for name, pieces in stored.items()
+            if not name.endswith(".classes")  # which are numbered as they came
+        }
+
+    state, fresh = (ModelState(SCHEMAS[kind], ReadOptions(keyed=True)) for _ in range(2))
+    histories.teach(state, put(random_records(200, seed=5, labels="axy")))
+    state.model.fit_weights()
+    histories.teach(state, put(PLAIN) + put([None] * 50, len(PLAIN)), 200)
+    histories.teach(fresh, put(PLAIN))
+    assert_as_if_only_taught(state, PLAIN)
+    assert arrays(state) == arrays(fresh)
 
 
 def test_the_order_of_field_options_does_not_change_the_digest():

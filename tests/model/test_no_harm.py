@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from scripts.benchmarks import lengths
+from scripts.benchmarks import datasets, lengths
 from stream_nb import NaiveBayes
 from stream_nb.model import leave_one_out, sample
 from stream_nb.model.model import Model
@@ -54,7 +54,7 @@ def test_texts_of_any_length_are_answered_about_as_well_as_by_the_textbook(learn
 
 @pytest.mark.parametrize(("name", "joined"), [("cr", 3), ("sms", 1), ("trec", 1), ("trec50", 20)])
 def test_public_texts_that_are_cut_or_joined_lose_at_most_two_points(data, name, joined):
-    train, test = lengths.load(data, name)
+    train, test = datasets.texts(data, name)
     assert min(lengths.gains(lengths.joined(train, joined), lengths.questions(test)).values()) >= -2
 
 
@@ -72,7 +72,7 @@ RECORDS, ASKED = random_records(300, seed=1), random_records(50, seed=2)
 @pytest.mark.parametrize("event_model", EVENT_MODELS)
 def test_a_flood_scores_as_a_few_copies_and_still_counts_whole(kind, event_model):
     flood = {"text": "1 2 flood", "tokens": ["1", "flood"], "category": "flood", "number": 0.5}
-    flood |= {"image": png([[0, 30, 60, 255]] * 4), "label": "b"}
+    flood |= {"image": png([[0, 30, 60, 255]] * 4), "colour": "c0", "width": 2, "label": "b"}
     options = {"event_model": event_model}
     many = [flood | {"_weight": 50_000}] * 4
     model = trained(RECORDS + many[:1], SCHEMAS[kind], **options)

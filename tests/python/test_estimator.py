@@ -20,7 +20,8 @@ from stream_nb.errors import InputError
 from stream_nb.estimator import NaiveBayesClassifier
 from tests.model.helpers import random_records
 
-FRAME = pd.DataFrame(random_records(240)).drop(columns="image").replace("", None)
+COLUMNS = ["text", "tokens", "category", "number", "label"]
+FRAME = pd.DataFrame(random_records(240))[COLUMNS].replace("", None)
 LABELS, TEXTS = FRAME.pop("label"), FRAME.text.fillna("").tolist()
 
 

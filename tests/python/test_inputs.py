@@ -19,7 +19,7 @@ from tests.model.helpers import SCHEMAS, png, random_records, trained
 
 RECORDS = random_records(60)
 TEXTS, LABELS = [r["text"] for r in RECORDS], [r["label"] for r in RECORDS]
-ALL = {kind: kind for kind in KINDS}
+ALL = {kind: SCHEMAS["all"].named(kind) for kind in KINDS}
 
 
 def taught(xs, ys=None, **options):
@@ -45,7 +45,7 @@ def test_strings_count_the_same_in_any_container(holder):
 
 @pytest.mark.parametrize("kind", SCHEMAS)
 def test_dicts_frames_and_single_records_count_as_json_does(kind):
-    options = ALL if kind == "all" else {kind: kind}
+    options = {each: SCHEMAS[kind].named(each) for each in KINDS}
     records = [*RECORDS, RECORDS[0] | {"_weight": 3}, RECORDS[1] | {"label": "z", "_was": "a"}]
     frame = pd.DataFrame([{k: v for k, v in r.items() if v != ""} for r in records])
     singly, by_row = NaiveBayes(**options), NaiveBayes(**options)
