@@ -65,6 +65,25 @@ groups:
         annotations:
           summary: The snapshot is over ten minutes behind the model.
 
+      - alert: StreamNBSnapshotFailing
+        expr: stream_nb_fault{kind=~"store_outage|snapshot_conflict|snapshot_unusable"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The snapshot cannot be saved or reloaded; the log and the page say why.
+
+      # The first count_values turns each replica's hash of offsets into a label.
+      - alert: StreamNBReplicasDisagree
+        expr: >-
+          count by (job) (count by (job, offsets) (count_values by (job, offsets) ("digest",
+            count_values without () ("offsets", stream_nb_checkpoint_offsets_hash)
+            * ignoring (offsets) group_left () stream_nb_checkpoint_digest
+          )) > 1)
+        keep_firing_for: 1h
+        labels: {severity: critical}
+        annotations:
+          summary: Replicas have different counts at the same offsets; run replay --check on each.
+
       - alert: StreamNBNotReady
         expr: stream_nb_ready == 0
         for: 15m

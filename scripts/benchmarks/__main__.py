@@ -19,7 +19,8 @@ SUITES = {
     "accuracy": "accuracy.main", "lengths": "lengths.main", "keyed": "keys.main",
     "formats": "formats.beside_json", "skipping": "formats.skipping", "join": "join.main",
     "window": "windows.learning", "window-pause": "windows.leaving", "window-soak": "windows.soak",
-    "in-order": "windows.in_order",
+    "in-order": "windows.in_order", "object-store": "objects.memory",
+    "frames": "frames.beside_pandas",
 }  # fmt: skip
 
 

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -92,7 +91,7 @@ class NaiveBayes:
         max_classes: int | None = None,
     ) -> Self:
         """Open a snapshot from Python or the command. Options not given stay as saved."""
-        stored, model = SnapshotStore(Path(path)).load(), cls.__new__(cls)
+        stored, model = SnapshotStore(path).load(), cls.__new__(cls)
         saved = stored.python
         scoring = _changed(saved.scoring, event_model=event_model, alpha=alpha, weighting=weighting)
         state = ModelState.of(stored, scoring)
@@ -164,13 +163,13 @@ class NaiveBayes:
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a snapshot. `force` lets it replace a service's snapshot that knows more."""
         new = self._snapshot(fit_weights=True)
-        with SnapshotStore(Path(path)).locked() as store:
+        with SnapshotStore(path).locked() as store:
             old = store.load_if_present()
             if old and not force and (loss := new.coverage.lacks(old.coverage, owns_files=True)):
                 raise SnapshotError(
                     f"{store} was kept, because {loss}: save elsewhere, or give force=True"
                 )
-            store.save(new)
+            store.save(new, force)
 
     def digest(self) -> str:
         """A fingerprint of the counts: equal for the same records, however they arrived."""

@@ -200,11 +200,11 @@ def evaluate(
 
 
 @click.command()
-@click.argument("snapshots", nargs=-1, required=True, type=options.FILE)
+@click.argument("snapshots", nargs=-1, required=True, type=options.SNAPSHOT)
 @options.model
 @options.max_classes
 @options.force
-def merge(snapshots: tuple[Path, ...], force: bool, **shared: Any) -> None:
+def merge(snapshots: tuple[str, ...], force: bool, **shared: Any) -> None:
     """Add snapshots together into --model.
 
     It refuses offsets that overlap and fields that differ.

@@ -22,6 +22,7 @@ type Decorator = Callable[[Any], Any]
 
 SOURCE = click.Path(allow_dash=True)
 FILE = click.Path(dir_okay=False, path_type=Path)
+SNAPSHOT = click.Path(dir_okay=False)  # as text, since it may be an address
 _SOURCE_NEEDED = {
     "query": "a database URL",
     "columns": "a table, plain lines or a query",
@@ -61,7 +62,11 @@ model = _group(
         show_default=True,
         help="Prefix of the topics; name of the group and the snapshot.",
     ),
-    option("--model", type=FILE, help="The snapshot.  [default: NAME.msgpack]"),
+    option(
+        "--model",
+        type=SNAPSHOT,
+        help="The snapshot: a file, or an s3://, gs:// or az:// address.  [default: NAME.msgpack]",
+    ),
 )
 connection = _group(
     option("--bootstrap", metavar="HOST:PORT", help="Kafka's address.  [default: localhost:9092]"),
@@ -225,7 +230,7 @@ class ParsedOptions:
     def store(self) -> SnapshotStore:
         from stream_nb.state import SnapshotStore
 
-        return SnapshotStore(Path(self["model"] or f"{self['name']}.msgpack"))
+        return SnapshotStore(self["model"] or f"{self['name']}.msgpack")
 
     @property
     def names(self) -> settings.TopicNames:

@@ -84,7 +84,7 @@ def predict(
 def merge(
     parts: Sequence[SnapshotStore], store: SnapshotStore, overrides: Overrides, force: bool
 ) -> ModelState:
-    paths = [part.path.resolve() for part in parts]
+    paths = [part.identity for part in parts]
     if len(set(paths)) < len(paths):
         raise MergeError("a snapshot is given twice: its counts would overlap")
     with store.locked():
@@ -92,13 +92,13 @@ def merge(
         state.options = overrides.read_options(state.options)
         for part in parts[1:]:
             state.merge(part.load())
-        is_a_part = store.path.resolve() in paths
+        is_a_part = store.identity in paths
         if old and not force and (loss := state.coverage.lacks(old.coverage, is_a_part)):
             raise SnapshotError(
                 f"{store} was kept, because {loss}: give it as an input too, choose another "
                 "--model, or use --force"
             )
-        store.save(state.snapshot())
+        store.save(state.snapshot(), force)
     return state
 
 
@@ -133,5 +133,5 @@ def inspect(snapshot: Snapshot) -> dict[str, Any]:
         "topic_id": offsets.topic_id,
         "offsets": {index: offsets.position(index) for index in sorted(offsets.partitions)},
         "ranges": dict(sorted(offsets.partitions.items())),
-        "files": snapshot.from_files,
+        "files": bool(snapshot.from_files),
     }

@@ -158,7 +158,7 @@ class Replay:
 
     def save(self, store: SnapshotStore) -> Snapshot:
         with store.locked():
-            store.save(snapshot := self.rebuild(store.load_if_present()).snapshot())
+            store.save(snapshot := self.rebuild(store.load_if_present()).snapshot(), self.force)
         return snapshot
 
     def rebuild(self, stored: Snapshot | None) -> ModelState:

@@ -1,18 +1,21 @@
 """The service's side of the snapshot: resuming from it and writing it, or reloading another's."""
 
 import logging
+import threading
 from dataclasses import replace
 
 from stream_nb.errors import SnapshotError, UsageError
 from stream_nb.kafka.provision import for_new_model, open_topic, warn_of_loss
 from stream_nb.kafka.retention import WindowedLog
 from stream_nb.kafka.topics import Topic, Topics
+from stream_nb.service.fingerprint import Fingerprint
 from stream_nb.service.health import Fault, FaultKind
 from stream_nb.service.learning import check_log
 from stream_nb.service.loop import Interval, ServiceSettings
 from stream_nb.service.status import Status
 from stream_nb.settings import ReadOptions
 from stream_nb.state import ModelState, Snapshot
+from stream_nb.state.object_errors import StoreOutageError
 from stream_nb.state.offsets import Coverage, OffsetRanges
 
 _REFIT_GROWTH = 0.1  # between checkpoints, the weights are fitted once the model grows this much
@@ -26,6 +29,7 @@ class Checkpointer:
     def __init__(self, settings: ServiceSettings, status: Status) -> None:
         self._store, self._status, overrides = settings.store, status, settings.overrides
         self._version, stored = self._store.version(), self._store.load_if_present()
+        self._origin, self._group = stored.outline if stored else None, settings.names.group
         stored = None if stored and stored.coverage.all_rejected else stored
         # A snapshot that has learned nothing binds nobody to its options or offsets.
         learned = stored if stored and not stored.coverage.is_blank else None
@@ -47,7 +51,8 @@ class Checkpointer:
             warn_of_loss(topics, settings.names.labeled, options)
         status.saved_at = status.clock() if stored else None
         self._checkpoint = Interval(settings.checkpoint_every, status.clock)
-        self._refit = Interval(1.0, status.clock)
+        self._refit, self._fitting = Interval(1.0, status.clock), threading.Lock()
+        self._copied: Coverage | None = None
 
     def _resume(self, stored: Snapshot, settings: ServiceSettings, topics: Topics) -> Coverage:
         """Take up the counts, or prepare a recount. Returns what the next snapshot must hold."""
@@ -74,10 +79,23 @@ class Checkpointer:
 
     def poll(self) -> None:
         if self._status.caught_up and self._refit.is_due():
-            self.state.model.fit_weights(_REFIT_GROWTH)
+            with self._fitting:
+                self.state.model.fit_weights(_REFIT_GROWTH)
+        self._poll_checkpoint()
+
+    def _poll_checkpoint(self) -> None:
         if self._checkpoint.is_due():
             self.save()
+            if self._status.caught_up and not self._copied:
+                self._copy()  # a replica that has nothing new to save still has a fingerprint
             self._checkpoint.restart()
+
+    def _copy(self) -> Snapshot:
+        with self._fitting:
+            snapshot = self.state.snapshot()
+        self._copied = snapshot.coverage
+        self._status.fingerprint = Fingerprint.of(snapshot, self._group)
+        return snapshot
 
     def save(self) -> None:
         coverage, options, now = self.state.coverage, self.state.options, self._status.clock()
@@ -92,10 +110,11 @@ class Checkpointer:
             self._stored = None
         if (coverage, options) != self._stored:
             if self._stored and coverage.lacks(self._stored[0], True, self._stored[1] != options):
-                return  # a recount has not got that far yet, or has learned nothing
-            self._store.save(snapshot := self.state.snapshot())
+                self._status.snapshot_note = "the recount does not yet know as much as the snapshot"
+                return
+            self._store.save(snapshot := self._copy())
             self._stored, self._version = (snapshot.coverage, options), self._store.version()
-        self._status.saved_at = now
+        self._status.saved_at, self._status.snapshot_note = now, None
 
 
 class SnapshotReloader:
@@ -120,6 +139,9 @@ class SnapshotReloader:
             self._latest_version, fault = version, None
             try:
                 self._load()
+            except StoreOutageError:
+                self._latest_version = self._served_version  # so that it is fetched again
+                raise
             except SnapshotError as error:
                 message = f"going on with the model in memory: {error}"
                 fault = Fault(FaultKind.SNAPSHOT_UNUSABLE, message)
@@ -132,7 +154,9 @@ class SnapshotReloader:
         """Predictions are permanent, so none is made from a part of the labeled topic."""
         stored = self._store.load()
         if stored.offsets.catching_up:
+            self._status.snapshot_note = "the learner that writes it has not caught up"
             return False
+        self._status.snapshot_note = None
         self._overrides.check_against(stored.statistics.schema)
         overrides = replace(self._overrides, window=None, event_time=None)  # the learner's to set
         self.state.restore(stored, overrides.read_options(stored.options), fit_weights=True)

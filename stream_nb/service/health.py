@@ -27,6 +27,8 @@ class FaultKind(Enum):
     OFFSETS_RESET = "Offsets reset", True
     TOPIC_RECREATED = "Topic made again", True
     SNAPSHOT_UNUSABLE = "Snapshot unusable", True
+    SNAPSHOT_CONFLICT = "Snapshot not saved", True
+    STORE_OUTAGE = "No snapshot store", True
 
     def __init__(self, title: str, stays_ready: bool) -> None:
         self.title, self.stays_ready = title, stays_ready

@@ -5,6 +5,7 @@ import itertools
 import logging
 import re
 import socket
+import tempfile
 import threading
 import time
 from contextlib import ExitStack
@@ -23,9 +24,11 @@ from stream_nb.service.health import FaultKind
 from stream_nb.service.learning import LearningLoop
 from stream_nb.service.loop import Interval, Loop, ServiceSettings
 from stream_nb.service.scoring import ScoringLoop
+from stream_nb.service.shared_checkpoints import SharedCheckpointer, SharedReloader
 from stream_nb.service.status import Status, log_status
 from stream_nb.service.warmup import warm_up
 from stream_nb.service.watcher import TopicWatcher
+from stream_nb.state import SnapshotStore
 
 _REPORT_EVERY = 30.0
 _START_TIMEOUT = 60.0
@@ -42,6 +45,7 @@ class Service:
     def __init__(self, settings: ServiceSettings, stop: threading.Event | None = None) -> None:
         self._settings = settings
         self.stop, self.status = stop or threading.Event(), Status()
+        self.status.snapshot_location = str(settings.store)
         self._failures: list[Exception] = []
 
     def __enter__(self) -> Self:
@@ -51,7 +55,7 @@ class Service:
             self.state = self._snapshots.state
             kinds: list[type[Loop]] = [] if settings.only == "score" else [LearningLoop]
             if settings.only != "learn":
-                instance = _claim_instance(settings.instance, settings.store.path, resources)
+                instance = _claim_instance(settings.instance, settings.store, resources)
                 settings = replace(settings, instance=instance)
                 kinds.append(ScoringLoop)
             shared = self.state, self.status, self.stop, TopicWatcher(settings.names, self.status)
@@ -115,8 +119,10 @@ class Service:
         while True:
             try:
                 self._check_names()
-                kind = SnapshotReloader if settings.only == "score" else Checkpointer
-                return kind(settings, self.status)
+                shared = settings.store.is_shared
+                if settings.only == "score":
+                    return (SharedReloader if shared else SnapshotReloader)(settings, self.status)
+                return (SharedCheckpointer if shared else Checkpointer)(settings, self.status)
             except OutageError as error:
                 if isinstance(error, errors.UnreachableError) or time.monotonic() > deadline:
                     raise
@@ -141,7 +147,7 @@ class Service:
             self.stop.set()
 
 
-def _claim_instance(given: str | None, snapshot: Path, resources: ExitStack) -> str:
+def _claim_instance(given: str | None, store: SnapshotStore, resources: ExitStack) -> str:
     """A `group.instance.id` that is never shared, and is the same after a restart.
 
     Replicas that serve one snapshot on one host each lock the first free number.
@@ -150,19 +156,21 @@ def _claim_instance(given: str | None, snapshot: Path, resources: ExitStack) -> 
         if not re.fullmatch(r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,199}", given):
             raise UsageError(f"{given!r} cannot name an instance: use letters, digits and . _ -")
         return given
-    path = snapshot.resolve()
+    path = name = store.identity
     for number in itertools.count():
         try:
+            if store.is_shared:
+                path = str(Path(tempfile.gettempdir(), f"stream-nb-{stable_id(name)}"))
             resources.enter_context(filelock.FileLock(f"{path}.{number}.lock", blocking=False))
             break
         except filelock.Timeout:
             continue
         except OSError as error:
+            place = "in a temporary folder" if store.is_shared else f"beside {store}"
             raise UsageError(
-                f"cannot keep this replica's name beside {snapshot} ({error.strerror}): "
-                "give --instance"
+                f"cannot keep this replica's name {place} ({error.strerror}): give --instance"
             ) from error
-    return f"{stable_id(str(path))}-{number}"
+    return f"{stable_id(name)}-{number}"
 
 
 def stable_id(work: str) -> str:

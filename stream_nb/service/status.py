@@ -13,6 +13,7 @@ from stream_nb.formats import reasons
 from stream_nb.formats.batch import ConsumerRecords
 from stream_nb.jit import Int32s, Ints
 from stream_nb.model.model import ABSTENTIONS
+from stream_nb.service.fingerprint import Fingerprint
 from stream_nb.service.health import Fault, FaultKind, RejectionStreak
 from stream_nb.service.quality import QualityMonitor
 from stream_nb.state import ModelState
@@ -62,6 +63,9 @@ class Status:
     aborts: int = 0
     throttled_seconds: float = 0.0
     saved_at: float | None = None  # when, by `clock`, the snapshot last held all that was learned
+    snapshot_location: str | None = None
+    snapshot_note: str | None = None  # why it is behind, where that is no fault
+    fingerprint: Fingerprint | None = None  # of the last checkpoint
     caught_up: bool = False  # with the ends of the labeled topic that were seen at the start
     progress: float = 0.0  # the share of the way to those ends
     halted: str | None = None  # why learning has stopped at a record
@@ -80,6 +84,11 @@ class Status:
 
     def snapshot_age(self) -> float | None:
         return None if self.saved_at is None else self.clock() - self.saved_at
+
+    def why_snapshot_is_old(self) -> str | None:
+        """None if it only waits for the next checkpoint."""
+        fault = self.conditions.get("store") or self.conditions.get("snapshot")
+        return fault.message if fault else self.snapshot_note
 
     def total_lag(self, *streams: str) -> int | None:
         lags = [self.lag.get(stream) for stream in streams]
@@ -157,6 +166,8 @@ def log_status(status: Status, state: ModelState) -> None:
         figures["accuracy"] = round(quality.accuracy, 3)
     by_loop = FaultKind.KAFKA_OUTAGE, FaultKind.STUCK
     faults = [fault.summary for fault in status.faults() if fault.kind not in by_loop]
+    if {"store", "snapshot"} & set(status.conditions) and (age := status.snapshot_age()):
+        faults.append(f"the snapshot is {age:,.0f} s old")
     faults += [f"{loop} interrupted" for loop in dict(status.outages)]
     faults += [f"{loop} stuck" for loop in status.stuck()]
     faults += ["accuracy has fallen (see evaluate --in-order --compare)"] * quality.drifting

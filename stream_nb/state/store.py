@@ -1,98 +1,106 @@
-"""Where a snapshot's bytes are kept: one writer at a time, and replaced whole or not at all."""
+"""Where a snapshot is kept: in a file, or in an object store."""
 
-import contextlib
 import os
 import re
-import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
-import filelock
-
 from stream_nb.errors import SnapshotError, UsageError
-from stream_nb.state.snapshot import Snapshot, decode, encode
+from stream_nb.state.files import LockedFile
+from stream_nb.state.object_errors import StoreOutageError
+from stream_nb.state.objects import SCHEMES, ObjectChangedError, SharedObject
+from stream_nb.state.snapshot import Outline, Snapshot, decode, decode_outline, encode
+
+_ATTEMPTS = 8  # at a write that others keep getting ahead of
 
 
 class SnapshotStore:
-    """A snapshot file. Anyone may `load` it; `save` needs the lock."""
+    """Anyone may `load` a snapshot. A writer takes `locked`, then loads, and then saves."""
 
-    def __init__(self, path: Path) -> None:
-        # Path has made one slash of the two, and one letter is a drive on Windows.
-        if url := re.match(r"([A-Za-z][A-Za-z0-9+.-]+):(/|$)", path.as_posix()):
-            raise UsageError(f"a snapshot is a file: give a path, not a {url[1]}:// address")
-        self.path = path
-        self._target = path.resolve()  # through a link, the file itself is locked and replaced
+    def __init__(self, location: str | os.PathLike[str]) -> None:
+        text = os.fspath(location)
+        # A Path has made one slash of the two, and one letter is a drive on Windows.
+        url = re.match(r"([A-Za-z][A-Za-z0-9+.-]+):(/|$)", text)
+        if url and url[1].lower() not in SCHEMES:
+            raise UsageError(
+                f"a snapshot cannot be at a {url[1]}:// address: give a path, or an address that "
+                "starts with s3://, gs:// or az://"
+            )
+        if url and not isinstance(location, str):
+            raise UsageError(f"give a {url[1]}:// address as a string, since a Path changes it")
+        self._place = SharedObject(text) if url else LockedFile(Path(text))
+        self.is_shared = bool(url)  # whether others may write it while it is `locked`
+        self.identity = self._place.identity  # the same however the location was spelled
 
     def __str__(self) -> str:
-        return str(self.path)
+        return str(self._place)
 
     def version(self) -> object | None:
         """A value that changes when the snapshot is replaced; None while there is none."""
-        try:
-            status = self.path.stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_mtime, status.st_size
+        return self._place.version()
 
     def load(self) -> Snapshot:
-        try:
-            return decode(self.path.read_bytes())
-        except FileNotFoundError:
-            raise SnapshotError(
-                f"there is no snapshot at {self}: check the path, or make one with train or run"
-            ) from None
-        except OSError as error:
-            raise SnapshotError(f"cannot read {self}: {error.strerror}") from error
-        except SnapshotError as error:
-            raise SnapshotError(f"{self} {error}; it was left as it is") from error
+        if snapshot := self.load_if_present():
+            return snapshot
+        raise SnapshotError(
+            f"there is no snapshot at {self}: check the path, or make one with train or run"
+        )
 
     def load_if_present(self) -> Snapshot | None:
-        """A writer calls this first, so that it overwrites no file that it cannot read."""
-        return self.load() if self._target.exists() else None
+        """A writer calls this first, so that it overwrites nothing that it cannot read."""
+        data = self._place.read()
+        return None if data is None else self._decoded(decode, data)
 
-    @contextlib.contextmanager
+    def outline(self) -> Outline | None:
+        """Of a shared snapshot, without fetching its counts."""
+        assert isinstance(self._place, SharedObject)
+        chunks = self._place.read_start()
+        return None if chunks is None else self._decoded(decode_outline, chunks)
+
+    @contextmanager
     def locked(self) -> Iterator[Self]:
-        lock = filelock.FileLock(f"{self._target}.lock", blocking=False, thread_local=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            if not Path(lock.lock_file).exists():  # it could not even be made
-                raise SnapshotError(f"cannot write {self}: choose another --model") from None
-            raise SnapshotError(
-                f"another process is writing {self}: stop it, or give this one its own --model"
-            ) from None
-        except OSError as error:
-            raise SnapshotError(f"cannot write {self}: {error.strerror}") from error
-        try:
+        with self._place.writing():
             yield self
-        finally:
-            lock.release()
 
-    def save(self, snapshot: Snapshot) -> None:
-        temporary = self._target.with_name(self._target.name + ".tmp")
+    def save(self, snapshot: Snapshot, force: bool = False) -> None:
+        """If another process has written since the load, keep whichever snapshot knows more."""
+
+        def may_replace(theirs: Outline | None) -> bool:
+            loss = theirs and snapshot.coverage.lacks(theirs.coverage, owns_files=False)
+            if loss and not force:
+                raise SnapshotError(
+                    f"another process has written {self} meanwhile, and that was kept, because "
+                    f"{loss}. Nothing was saved: try again"
+                )
+            return True
+
         try:
-            with temporary.open("wb") as file:
-                if self._target.exists():
-                    shutil.copymode(self._target, temporary)
-                file.writelines(encode(snapshot))
-                file.flush()
-                os.fsync(file.fileno())
-            temporary.replace(self._target)
-            _sync(self._target.parent)
-        except OSError as error:
-            with contextlib.suppress(OSError):
-                temporary.unlink()
-            raise SnapshotError(
-                f"cannot write {self}: {error.strerror}. The last snapshot is whole; "
-                "make room or mend the disk, then start again"
-            ) from error
+            self.save_if(snapshot, may_replace)
+        except StoreOutageError as error:  # a store can take a write and fail to say so
+            raise StoreOutageError(
+                f"{error}. The snapshot is whole: inspect tells whether it is the old or the new"
+            ) from None
 
+    def save_if(self, snapshot: Snapshot, may_replace: Callable[[Outline | None], bool]) -> bool:
+        """Replace the snapshot that was last read, or else one that `may_replace` agrees to."""
+        for _ in range(_ATTEMPTS):
+            try:
+                self._place.write(encode(snapshot))
+            except ObjectChangedError:
+                if not may_replace(self.outline()):
+                    return False
+            else:
+                return True
+        raise StoreOutageError(
+            f"cannot write {self}: the store refused {_ATTEMPTS} conditional writes in a row"
+        )
 
-def _sync(folder: Path) -> None:
-    """Make a rename survive a power cut."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    def _decoded[Data, Result](self, decoder: Callable[[Data], Result], data: Data) -> Result:
+        try:
+            return decoder(data)
+        except StoreOutageError:
+            raise
+        except SnapshotError as error:
+            raise SnapshotError(f"{self} {error}; it was left as it is") from error

@@ -100,6 +100,10 @@ class StatusCollector(HealthCollector):
         yield _gauge("model_classes", "Classes to choose from.", {(): len(model.class_sizes())})
         yield _gauge("model_cells", "Pairs of feature and class held.", {(): table.cells})
         yield _gauge("model_size_bytes", "Memory kept for counts.", {(): table.store.size})
+        offsets, digest = self._status.fingerprint or (None, None)
+        text = "A hash of the offsets at the last checkpoint."
+        yield _gauge("checkpoint_offsets_hash", text, {(): offsets})
+        yield _gauge("checkpoint_digest", "The first 48 bits of the digest there.", {(): digest})
 
     def _keys(self) -> Iterator[Metric]:
         """Only a keyed model has samples."""

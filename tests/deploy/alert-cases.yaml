@@ -203,3 +203,31 @@ tests:
           - exp_labels: {severity: warning, stream: labels}
             exp_annotations:
               summary: Labels keep coming, and none has the id of an input.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_fault{kind="store_outage"}', values: 0x9 1x30}
+    alert_rule_test:
+      - {alertname: StreamNBSnapshotFailing, eval_time: 14m, exp_alerts: []}
+      - alertname: StreamNBSnapshotFailing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, kind: store_outage}
+            exp_annotations:
+              summary: The snapshot cannot be saved or reloaded; the log and the page say why.
+  # a and b agree, are at different offsets, disagree at 10m and 11m, and move on. c lags.
+  - interval: 1m
+    input_series:
+      - {series: 'stream_nb_checkpoint_offsets_hash{job="j", instance="a"}', values: 1x4 2x4 4x1 5x20}
+      - {series: 'stream_nb_checkpoint_offsets_hash{job="j", instance="b"}', values: 1x4 3x4 4x1 6x20}
+      - {series: 'stream_nb_checkpoint_offsets_hash{job="j", instance="c"}', values: 1x32}
+      - {series: 'stream_nb_checkpoint_digest{job="j", instance="a"}', values: 7x4 8x4 281474976710654x22}
+      - {series: 'stream_nb_checkpoint_digest{job="j", instance="b"}', values: 7x4 9x4 281474976710655x22}
+      - {series: 'stream_nb_checkpoint_digest{job="j", instance="c"}', values: 7x32}
+    alert_rule_test:
+      - {alertname: StreamNBReplicasDisagree, eval_time: 9m, exp_alerts: []}
+      - alertname: StreamNBReplicasDisagree
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: j}
+            exp_annotations:
+              summary: Replicas have different counts at the same offsets; run replay --check on each.

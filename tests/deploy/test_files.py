@@ -55,6 +55,18 @@ def test_manifests_fit_the_kubernetes_schema_and_name_each_replica():
     assert sources["STREAM_NB_INSTANCE"] == {"fieldRef": {"fieldPath": "metadata.name"}}
 
 
+def test_the_deployment_has_no_volume_and_the_same_services():
+    deployment, *services = yaml.safe_load_all((DEPLOY / "kubernetes.s3.yaml").read_text())
+    kubernetes_validate.validate(deployment, "1.37", strict=True)
+    assert deployment["kind"] == "Deployment"
+    assert "volume" not in json.dumps(deployment).lower()
+    [container] = deployment["spec"]["template"]["spec"]["containers"]
+    variables = {variable["name"]: variable.get("value") for variable in container["env"]}
+    assert variables["STREAM_NB_MODEL"].startswith("s3://")
+    assert "STREAM_NB_INSTANCE" in variables
+    assert services == list(yaml.safe_load_all((DEPLOY / "kubernetes.yaml").read_text()))[1:]
+
+
 def test_join_has_its_own_volume_and_port_beside_a_keyed_service():
     files = "-f", DEPLOY / "compose.yaml", "-f", DEPLOY / "compose.join.yaml"
     done = run("docker-compose", *files, "config", "--format", "json", STREAM_NB_HTTP_TOKEN="a")

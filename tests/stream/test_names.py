@@ -48,12 +48,12 @@ def test_an_option_that_takes_one_value_refuses_two(tmp_path):
     stream_nb("train", "words.jsonl", *same, cwd=tmp_path)
 
 
-def test_a_snapshot_is_never_an_address(tmp_path, monkeypatch):
+def test_an_address_of_no_object_store_is_refused(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    done = stream_nb("train", "-", "--model", "s3://b/k", cwd=tmp_path, input="a\tb\n", status=2)
-    assert "not a s3:// address" in done.stderr
+    done = stream_nb("train", "-", "--model", "ftp://b/k", cwd=tmp_path, input="a\tb\n", status=2)
+    assert "cannot be at a ftp:// address" in done.stderr
     for use in (NaiveBayes().save, NaiveBayes.load):
-        for address in ("gs://b/k", "file:///k", "az://"):
+        for address in ("hdfs://b/k", "file:///k", "https://"):
             with pytest.raises(UsageError, match="give a path"):
                 use(address)
     assert not list(tmp_path.iterdir())

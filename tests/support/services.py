@@ -52,8 +52,8 @@ class Served:
 
 
 @contextmanager
-def serving(site, **options):
-    store = SnapshotStore(site.folder / f"{site.name}.msgpack")
+def serving(site, model=None, **options):
+    store = SnapshotStore(model or site.folder / f"{site.name}.msgpack")
     settings = ServiceSettings(Cluster(site.bootstrap), TopicNames.of(site.name), store, **options)
     with ExitStack() as stack:
         stack.enter_context(patch.object(loop, "_LONGEST_BACKOFF", 0.5))
