@@ -1,7 +1,6 @@
 """The Python class. Pickles name this module, so it cannot move."""
 
 import os
-import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -14,6 +13,7 @@ from stream_nb.classifier import labels
 from stream_nb.classifier.containers import ColumnPicker, is_stored
 from stream_nb.classifier.labels import LabeledScores
 from stream_nb.classifier.learner import Learner
+from stream_nb.classifier.river import RiverConventions
 from stream_nb.errors import SnapshotError
 from stream_nb.formats.batch import RecordBatch
 from stream_nb.formats.columns import Columns
@@ -27,12 +27,13 @@ from stream_nb.settings import KINDS, PredictionOptions, ReadOptions, Schema, Sc
 from stream_nb.state import ModelState, Snapshot, SnapshotStore, snapshot
 
 type FieldNames = str | Iterable[str] | None
+type Records = Iterable[Any] | None
 
 _REFIT_GROWTH = 0.1  # how far the model may grow between fits of its weights, while calls are small
 _LARGE = 1000  # records in a call that is worth a fit of its own
 
 
-class NaiveBayes:
+class NaiveBayes(RiverConventions):
     """A classifier that learns a record or a batch at a time. Its options are the command's.
 
     >>> model = NaiveBayes()
@@ -40,8 +41,6 @@ class NaiveBayes:
     >>> model.predict_many(["红烧鱼", "ภาษา"])
     ['food', None]
     """
-
-    _supervised = _multiclass = True  # what River asks of a classifier
 
     def __init__(
         self,
@@ -119,14 +118,19 @@ class NaiveBayes:
             return self._labeled(scores).best()[0]
         return None if (best := scores.best.item()) < 0 else taught[scores.classes[best]]
 
-    def predict_many(self, xs: Iterable[Any]) -> list[Any]:
+    def predict_many(self, xs: Records = None, *, X: Records = None) -> list[Any]:
+        """`X` is River's name for `xs`."""
+        xs = X if xs is None else xs
         return list(chain.from_iterable(self._predict_many(xs, LabeledScores.best)))
 
     def predict_proba_one(self, x: Any) -> dict[Any, float]:
         """Each label's probability; empty if the model is untrained or knows nothing in `x`."""
         return self._as_dicts(self._labeled(self._predict_one(x).scores))[0]
 
-    def predict_proba_many(self, xs: Iterable[Any]) -> list[dict[Any, float]]:
+    def predict_proba_many(
+        self, xs: Records = None, *, X: Records = None
+    ) -> list[dict[Any, float]]:
+        xs = X if xs is None else xs
         return list(chain.from_iterable(self._predict_many(xs, self._as_dicts)))
 
     def probabilities(self, xs: Iterable[Any]) -> Floats:
@@ -187,16 +191,6 @@ class NaiveBayes:
     def records(self) -> int:
         return self._read(lambda state: state.records)
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """River's metrics test `isinstance(model, Classifier)`, which reads this first.
-
-        Registering here works whether River is imported before or after the model is made.
-        """
-        if classifier := getattr(sys.modules.get("river.base"), "Classifier", None):
-            classifier.register(NaiveBayes)
-        return type(self)
-
     def __repr__(self) -> str:
         schema = self._learner.state.schema
         kinds = dict.fromkeys(field.kind for field in schema.fields)
@@ -212,6 +206,10 @@ class NaiveBayes:
         stored = snapshot.decode(pickled[0])
         state = ModelState.of(stored, stored.python.scoring)
         self._start(state, stored.python.prediction, dict(pickled[1]))
+
+    def _settings(self) -> tuple[Schema, ReadOptions, ScoringOptions, PredictionOptions]:
+        state = self._learner.state
+        return state.schema, state.options, state.model.scoring, self._predictor.options
 
     def _start(self, state: ModelState, options: PredictionOptions, taught: dict[str, Any]) -> None:
         self._learner, self._predictor = Learner(state, taught), Predictor(state.schema, options)
