@@ -70,8 +70,8 @@ class RiverConventions:
 
         def __getattr__(self, name: str) -> Any:
             """River reads a model's parameters as its attributes."""
-            is_parameter = name[0] != "_" and name in inspect.signature(type(self)).parameters
-            if is_parameter and name in (options := self._options()):
+            known = () if name.startswith("_") else inspect.signature(type(self)).parameters
+            if name in known and name in (options := self._options()):
                 return options[name]
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 

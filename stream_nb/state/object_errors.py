@@ -19,8 +19,10 @@ _REQUEST = re.compile(r"Error performing \w+ (?:(\w+)://)?(?:[^/\s]*@)?([^/?\s]*
 _STATUS = re.compile(r"non-2xx status code: (\d{3})")
 _CODE = re.compile(r"<Code>([A-Za-z.]{1,60})</Code>")
 _METADATA_PATHS = "/latest/", "/computeMetadata/", "/metadata/identity/"
-_IN_HEADERS = "ACCESS_KEY", "ACCESS_KEY_ID", "TOKEN", "REGION", "ACCOUNT_NAME"
-_ENDPOINTS = "ENDPOINT", "ENDPOINT_URL", "ENDPOINT_URL_S3", "BASE_URL"
+_IN_HEADERS = re.compile(
+    r"[A-Z]+_(STORAGE_|DEFAULT_)?(ACCESS_KEY_ID|(SESSION_|BEARER_)?TOKEN|REGION|ACCOUNT_NAME)"
+)
+_ENDPOINTS = re.compile(r"[A-Z]+_(STORAGE_)?(ENDPOINT(_URL(_S3)?)?|BASE_URL)")
 _URL = re.compile(r"https?://(?:[\w.-]+|\[[0-9a-fA-F:.]+\])(?::\d{1,5})?(?:/[\w./~%-]*)?", re.ASCII)
 
 
@@ -31,9 +33,9 @@ class StoreOutageError(SnapshotError):
 def check_variables(scheme: str) -> None:
     """obstore panics at these, as at the newline that ends a secret made with `echo`."""
     for name, value in _variables(scheme).items():
-        if name.endswith(_IN_HEADERS) and not re.fullmatch(r"[!-~]*", value):
+        if _IN_HEADERS.fullmatch(name) and not re.fullmatch(r"[!-~]*", value):
             raise UsageError(f"{name} has a space, a line break or another stray character")
-        if name.endswith(_ENDPOINTS) and not _URL.fullmatch(value):
+        if _ENDPOINTS.fullmatch(name) and not _URL.fullmatch(value):
             raise UsageError(f"{name} must be a URL such as https://HOST:PORT, with no login")
 
 
@@ -53,7 +55,7 @@ def describe(error: Exception, scheme: str) -> str:
         values = sorted(_variables(scheme).items(), key=lambda each: -len(each[1]))
         for name, value in values:
             line = line.replace(value, f"${name}") if len(value) > 5 else line
-        return re.sub(r"\?\S+", "", line)
+        return re.sub(r'\?\S+|"(?!\$\w+").*', "", line)  # a query, or any other value
     protocol, host, path = request.groups()
     if path.startswith(_METADATA_PATHS):
         return f"no credentials are set, and this machine has no role: set {_LOGINS[scheme]}"

@@ -31,7 +31,7 @@ class SharedObject:
 
     def __init__(self, url: str) -> None:
         # Never repeated in a message, since what is wrong with it may be a login or a signature.
-        parts = re.fullmatch(r"(\w+)://([\w.-]+)/([^?#\x00-\x1f\x7f]+)", url)
+        parts = re.fullmatch(r"(\w+)://([A-Za-z0-9_.-]+)/([^?#\x00-\x1f\x7f]+)", url)
         if not parts or {"", ".", ".."} & set(parts[3].split("/")):
             scheme = url.partition(":")[0].lower()
             raise UsageError(

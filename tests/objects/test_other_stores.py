@@ -115,6 +115,14 @@ def test_a_wrong_setting_is_told_without_its_value(store, monkeypatch):
     assert "s3cr3t" not in str(refusal.value)
 
 
+def test_a_key_file_that_cannot_be_read_is_not_quoted(store, monkeypatch, tmp_path):
+    (tmp_path / "key").write_text('"s3cr3t, in quotes by mistake"')
+    monkeypatch.setenv("GOOGLE_SERVICE_ACCOUNT", str(tmp_path / "key"))
+    with pytest.raises(SnapshotError, match="service account") as refusal:
+        NaiveBayes.load("gs://bucket/model")
+    assert "s3cr3t" not in str(refusal.value)
+
+
 def test_a_failure_to_get_a_role_asks_for_credentials():
     error = Exception("Generic S3 error: Error performing PUT http://host/latest/api/token in 5s")
     assert "set AWS_ACCESS_KEY_ID" in object_errors.describe(error, "s3")

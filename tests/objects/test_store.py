@@ -168,6 +168,8 @@ def test_a_wrong_address_is_refused_and_not_repeated(address):
     [("AWS_SESSION_TOKEN", "s3cr3t\n"), ("AWS_ENDPOINT_URL", "127.0.0.1:1 s3cr3t")],
 )
 def test_a_variable_that_cannot_be_sent_is_named(variable, value, monkeypatch):
+    monkeypatch.setenv("AWS_USE_FIPS_ENDPOINT", "false")  # another program's, and no URL
+    SnapshotStore(f"s3://{BUCKET}/k")
     monkeypatch.setenv(variable, value)
     with pytest.raises(UsageError, match=variable) as refusal:
         SnapshotStore(f"s3://{BUCKET}/k")
