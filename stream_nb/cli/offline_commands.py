@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stream_nb.cli import options, terminal
+from stream_nb.cli.help import Command
 from stream_nb.cli.options import ParsedOptions
 from stream_nb.cli.terminal import log
 from stream_nb.errors import InputError, UsageError
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _CLASSES_SHOWN = 20
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("sources", nargs=-1, required=True, type=options.SOURCE)
 @options.model
 @options.fields
@@ -33,14 +34,14 @@ _CLASSES_SHOWN = 20
 def train(sources: tuple[str, ...], **shared: Any) -> None:
     """Learn files or a query into a snapshot, with no broker.
 
-    It adds to a snapshot that exists. If any row is bad, nothing is learned.
-
     \b
     Examples:
       stream-nb train words.csv
       stream-nb train lists/*.txt --columns text,count --label-from file
       stream-nb train sqlite:///words.db --query 'select word, type from words' \\
           --text word --label type
+
+    It adds to a snapshot that exists. If any row is bad, nothing is learned.
     """
     from stream_nb.jobs import offline
 
@@ -56,7 +57,7 @@ def train(sources: tuple[str, ...], **shared: Any) -> None:
         log.warning("a snapshot holds only counts: give %s to predict and run too", parsed.scoring)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("sources", nargs=-1, type=options.SOURCE)
 @options.model
 @options.fields
@@ -66,14 +67,14 @@ def train(sources: tuple[str, ...], **shared: Any) -> None:
 def predict(sources: tuple[str, ...], **shared: Any) -> None:
     """Classify files, a query or typed lines with a snapshot.
 
-    It prints one prediction for each input, in order: a table on a terminal, otherwise JSON
-    Lines. With no source it reads bare lines from stdin.
-
     \b
     Examples:
       stream-nb predict
       echo 红烧排骨 | stream-nb predict --top 3 --explain
       stream-nb predict new.csv --min-probability 0.9 > predictions.jsonl
+
+    It prints one prediction for each input, in order: a table on a terminal, otherwise JSON
+    Lines. With no source it reads bare lines from stdin.
     """
     from stream_nb.cli.output import PredictionPrinter
     from stream_nb.jobs import offline
@@ -122,7 +123,7 @@ def _prompt(state: ModelState, source: SourceOptions, prediction: PredictionOpti
             return
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("sources", nargs=-1, type=options.SOURCE)
 @click.option("--test", multiple=True, type=options.SOURCE, help="Test on this source. Repeatable.")
 @click.option("--in-order", is_flag=True, help="Test each record, then learn it.")
@@ -147,9 +148,6 @@ def evaluate(
 ) -> None:
     """Train afresh and measure the result, or test a snapshot. Nothing is saved.
 
-    Without --test, a fifth of the inputs is held out, chosen by their content. With --test and no
-    sources to train on, the snapshot is tested.
-
     \b
     Examples:
       stream-nb evaluate words.csv
@@ -157,6 +155,9 @@ def evaluate(
       stream-nb evaluate --model spam.msgpack --test new.csv --positive spam
       stream-nb evaluate history.csv --in-order --compare
       stream-nb evaluate land.h5 --compare --alpha 1 --plot land.png
+
+    Without --test, a fifth of the inputs is held out, chosen by their content. With --test and no
+    sources to train on, the snapshot is tested.
     """
     from stream_nb.cli import plots, report
     from stream_nb.jobs.evaluate import Experiment, evaluate_inputs, evaluate_snapshot
@@ -199,7 +200,7 @@ def evaluate(
         plots.save(result, plot)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("snapshots", nargs=-1, required=True, type=options.SNAPSHOT)
 @options.model
 @options.max_classes
@@ -207,11 +208,11 @@ def evaluate(
 def merge(snapshots: tuple[str, ...], force: bool, **shared: Any) -> None:
     """Add snapshots together into --model.
 
-    It refuses offsets that overlap and fields that differ.
-
     \b
     Example:
       stream-nb merge first.msgpack second.msgpack --model whole.msgpack
+
+    It refuses offsets that overlap and fields that differ.
     """
     from stream_nb.jobs import offline
     from stream_nb.state import SnapshotStore
@@ -223,21 +224,52 @@ def merge(snapshots: tuple[str, ...], force: bool, **shared: Any) -> None:
     log.info("%s has %s records", parsed.store, f"{state.records:,}")
 
 
-@click.command()
-@options.model
+@click.command(cls=Command)
+@click.argument("sources", nargs=-1, type=options.SOURCE)
+@click.option(
+    "--top-features", is_flag=True, help="Name the features that speak most for each class."
+)
+@click.option(
+    "--per-class",
+    type=click.IntRange(1),
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="How many.",
+)
 @options.as_json
-def inspect(as_json: bool, **shared: Any) -> None:
+@options.model
+@options.source
+def inspect(sources: tuple[str, ...], top_features: bool, as_json: bool, **shared: Any) -> None:
     """Show what a snapshot holds.
 
     \b
-    Example:
+    Examples:
       stream-nb inspect --model words.msgpack --json
-    """
-    from stream_nb.cli.output import show_snapshot
-    from stream_nb.jobs import offline
+      stream-nb inspect --top-features words.csv
 
-    facts = offline.inspect(ParsedOptions(shared).store.load())
+    A snapshot has only hashes of features, so --top-features takes their words from sources.
+    """
+    from stream_nb.cli.output import show_snapshot, show_top_features
+    from stream_nb.jobs import offline
+    from stream_nb.jobs.top_features import name_top_features
+
+    if top_features and not sources:
+        raise UsageError("--top-features needs a source, such as the file that was learned")
+    if sources and not top_features:
+        raise UsageError("sources are for --top-features; name a snapshot with --model")
+    parsed = ParsedOptions(shared)
+    facts = offline.inspect(snapshot := parsed.store.load())
+    if top_features:
+        inputs = parsed.inputs(sources, labeled=False)
+        chunks = inputs.read(*inputs.configuration(snapshot), "reading")
+        facts["top_features"] = name_top_features(snapshot.statistics, chunks, parsed["per_class"])
+    else:
+        reading = "per_class", "columns", "label_from", "encoding", "query"
+        options.warn_unused("without --top-features", *reading)
     if as_json:
         click.echo(json.dumps(facts))
-    else:
-        show_snapshot(facts)
+        return
+    show_snapshot(facts)
+    if top_features:
+        show_top_features(facts["top_features"])

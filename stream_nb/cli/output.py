@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.bar import Bar
 from rich.cells import cell_len, set_cell_size
@@ -11,6 +11,9 @@ from rich.table import Column, Table
 
 from stream_nb.cli.terminal import console, printable, write
 from stream_nb.settings import PREDICTION_FIELDS
+
+if TYPE_CHECKING:
+    from stream_nb.jobs.top_features import TopFeature
 
 _WIDTH = 32
 _CLASSES_SHOWN = 40
@@ -121,6 +124,18 @@ def show_snapshot(facts: dict[str, Any]) -> None:
     out.print("", table)
     if len(ranked) > _CLASSES_SHOWN:
         out.print(f"and {len(ranked) - _CLASSES_SHOWN:,} more; --json lists all")
+
+
+def show_top_features(by_class: dict[str, list[TopFeature]]) -> None:
+    shares = (Column(heading, justify="right") for heading in ("in class", "elsewhere"))
+    names = (Column(heading, overflow="fold") for heading in ("class", "field", "feature"))
+    table = Table(*names, *shares, box=None, pad_edge=False)
+    for label, features in by_class.items():
+        for rank, each in enumerate(features):
+            texts = map(printable, ("" if rank else label, each["field"], each["feature"]))
+            table.add_row(*texts, f"{each['in_class']:.1%}", f"{each['elsewhere']:.1%}")
+    console().print("", table, "")
+    print("Each share is of records. In text, ^ and $ mark the start and the end.")
 
 
 def _window_line(facts: dict[str, Any]) -> str:

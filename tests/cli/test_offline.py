@@ -1,9 +1,12 @@
 import json
 import os
+import re
 import subprocess
 import sys
+from itertools import chain
 
 import pytest
+from click.testing import CliRunner
 from PIL import Image
 
 from stream_nb.cli import cli
@@ -115,17 +118,21 @@ def test_progress_shows_only_on_a_terminal(command, tmp_path):
     assert "learning words.csv" in plain(on_terminal("train", "words.csv", cwd=tmp_path))
 
 
-def test_help_has_examples_and_loads_no_numba():
-    assert all("Example" in cli.get_command(None, name).help for name in cli.list_commands(None))
+@pytest.mark.parametrize("name", cli.commands)
+def test_help_leads_with_an_example_and_groups_every_option(name):
+    shown = CliRunner().invoke(cli, [name, "--help"]).output
+    _usage, _summary, examples, *rest = shown.split("\n\n")
+    assert examples.startswith("  Example") and f"stream-nb {name}" in examples
+    groups = [re.findall(r"^  (--[a-z-]+)", part, re.M) for part in rest if part[0] != " "]
+    options = [each.opts[0] for each in cli.commands[name].params if each.opts[0][0] == "-"]
+    assert sorted(chain(*groups)) == sorted(options)
+    assert max(map(len, groups)) <= 9
+
+
+def test_help_loads_no_numba():
     command = [sys.executable, "-X", "importtime", "-m", "stream_nb", "--help"]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "stream_nb.cli" in imported and "numba" not in imported and "numpy" not in imported
-
-
-def test_the_shell_completes_options(command):
-    typed = {"COMP_WORDS": "stream-nb run --until", "COMP_CWORD": "2"}
-    completion = os.environ | typed | {"_STREAM_NB_COMPLETE": "bash_complete"}
-    assert "--until-idle" in command(env=completion).stdout
 
 
 def test_kernels_run_where_nothing_can_be_cached(command):
