@@ -94,6 +94,7 @@ class Overview:
             "abstained": sum(dict(status.abstained).values()),
             "rejected": sum(dict(status.rejected).values()),
             "snapshot_age": status.snapshot_age(),
+            "snapshot_note": status.snapshot_note,
             "fields": [field._asdict() for field in model.schema.fields],
             "label": self._state.options.label,
             "teaching": self._teaching() if self._teaches else None,

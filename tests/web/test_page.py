@@ -118,6 +118,15 @@ def test_retractions_are_named_apart_from_what_the_classes_hold(page, state, sta
     expect(page.locator("#classes td:nth-child(3)")).to_have_text(["2", "1"])
 
 
+def test_the_page_says_how_old_the_snapshot_is_and_why(page, status, url):
+    status.saved_at, status.snapshot_note = status.clock() - 3 * 3600, "the recount is behind"
+    status.set_fault("store", Fault(FaultKind.STORE_OUTAGE, "s3://models did not answer"))
+    page.goto(url)
+    expect(page.locator("#state")).to_have_text("No snapshot store")
+    summary = page.locator("#summary")
+    expect(summary).to_contain_text("Snapshot3 h since it was up to date: the recount is behind")
+
+
 def test_the_page_says_why_there_is_no_accuracy(page, state, status, url):
     status.caught_up, accuracy = True, page.locator("#accuracy")
     page.goto(url)

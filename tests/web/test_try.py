@@ -2,6 +2,7 @@
 
 import base64
 import io
+import random
 
 import pytest
 from PIL import Image
@@ -75,6 +76,31 @@ def test_an_explanation_is_in_plain_words(page, state, status, url):
     try_text(page, "pay 5$ now")
     expect(evidence.get_by_text("has 5$")).to_have_count(1)
     expect(evidence.get_by_text("is 4 words or characters long")).to_have_count(1)
+
+
+@pytest.mark.parametrize(
+    ("state", "expected"),
+    [
+        ([Schema.of(category=["x", "y", "noise"])], "x & y are 1 & 1 together"),
+        ([Schema.of(number=["x", "y"])], "how the numbers go together, above all"),
+    ],
+    indirect=["state"],
+)
+def test_evidence_of_several_fields_is_in_plain_words(page, state, status, url, expected):
+    draw, rows = random.Random(0), []
+    for _ in range(600):
+        x, sign = draw.choice([-1, 1]), draw.choice([-1, 1])
+        y = sign * x
+        if state.schema.named("number"):
+            y = sign * (x := draw.gauss()) + draw.gauss(0, 0.5)
+        rows.append({"x": x, "y": y, "noise": draw.randrange(100), "label": sign})
+    teach(state, status, *rows)
+    state.model.fit_weights()
+    page.goto(url)
+    for field in "xy":
+        page.get_by_label(field, exact=True).fill("1")
+    page.click("#try button")
+    expect(page.locator("#answer")).to_contain_text(expected)
 
 
 def test_a_slower_earlier_try_does_not_replace_a_later_answer(page, state, status, url):

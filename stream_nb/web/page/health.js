@@ -78,7 +78,7 @@ function windowSpan({ window_start: start, window_end: end }) {
 }
 
 function showFacts(status) {
-  const { records, class_total, class_count, keys, snapshot_age } = status;
+  const { records, class_total, class_count, keys, snapshot_age, snapshot_note } = status;
   const facts = [["In the model", whole(class_total), `in ${counted(class_count, "class", "classes")}`]];
   if (records !== class_total) facts.push(["Records learned", whole(records), "before weights and retractions"]);
   if (keys) {
@@ -89,7 +89,8 @@ function showFacts(status) {
   }
   if (status.streams.includes("unlabeled")) facts.push(["Scored", whole(status.scored), `${whole(status.abstained)} with no label`]);
   facts.push(["Rejected", whole(status.rejected), "since the start"]);
-  facts.push(["Snapshot", ...(snapshot_age == null ? ["none", "not written yet"] : [duration(snapshot_age), "since it was up to date"])]);
+  const [age, meaning] = snapshot_age == null ? ["none", "so far"] : [duration(snapshot_age), "since it was up to date"];
+  facts.push(["Snapshot", age, snapshot_note ? `${meaning}: ${snapshot_note}` : meaning]);
   showUnlessSelected("summary", ...facts.map(([title, value, detail]) =>
     element("div", "", element("dt", "", title), element("dd", "", element("b", "", value), " ", detail))));
 }
