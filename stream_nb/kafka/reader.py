@@ -131,6 +131,7 @@ class Reader(_Consumer):
     ) -> None:
         super().__init__(cluster, topic, isolation)
         self._ends = ends
+        self.began_inside_batch: set[int] = set()  # partitions
         self._open = {p for p, start in starts.items() if ends is None or start.offset < ends[p]}
         self._consumer.assign([self._partition(partition) for partition in self._open])
         for partition in self._open:
@@ -143,6 +144,9 @@ class Reader(_Consumer):
     def poll(self, seconds: float) -> Iterator[ConsumerRecords]:
         with translated(f"read topic {self._topic}"):
             fetched = self._fetch(seconds)
+        for _, batches in fetched:
+            if batches[0, wire.COUNT] > batches[0, wire.HIGH] - batches[0, wire.LOW]:
+                self.began_inside_batch.add(int(batches[0, wire.PARTITION_ID]))
         if self._ends:
             self._stop_at(self._ends, fetched)
         return incoming.unpack(fetched)

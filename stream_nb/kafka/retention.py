@@ -2,22 +2,33 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
+import numpy as np
+
+from stream_nb.formats.batch import ConsumerRecords
 from stream_nb.formats.decoder import RecordDecoder
 from stream_nb.kafka.cluster import Cluster
 from stream_nb.kafka.reader import Reader
 from stream_nb.kafka.topics import LABELED, Topic, Topics
-from stream_nb.model.statistics import NO_BUCKET
-from stream_nb.settings import BUCKETS, ReadOptions, Schema
+from stream_nb.model.statistics import NO_BUCKET, Examples
+from stream_nb.settings import BUCKETS, ReadOptions, Schema, WindowSize
 from stream_nb.state import ModelState
 from stream_nb.state.offsets import OffsetRanges, Position
 
-_PROBED = 200  # offsets at the end of each partition
+_PROBED = 200  # offsets at the start or end of each partition
 
 log = logging.getLogger(__name__)
+
+
+class _LogStart(NamedTuple):
+    """What is left just after a partition's deleted records."""
+
+    time: int | None  # of the first record that is no retraction or correction
+    inside_batch: bool
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,7 @@ class WindowedLog:
     ends: dict[int, int]
     newest: int = NO_BUCKET  # a bucket that the window is known to have reached
     is_held: bool = False  # whether it stays there, as when a snapshot is checked
+    before: ReadOptions | None = None  # those of the snapshot that a new count would replace
 
     @classmethod
     def of(
@@ -51,39 +63,58 @@ class WindowedLog:
         return self._first_inside
 
     def after_losses(self) -> dict[int, int]:
-        """The start of each partition that may have lost a record of the window."""
-        return {p: at for p, at in self.starts.items() if at and not self._lost_nothing(p)}
+        """The start of each partition whose deleted records may have been inside the window."""
+        deleted = {partition: start for partition, start in self.starts.items() if start}
+        return {p: start for p, start in deleted.items() if not self._deleted_before_window(p)}
 
     def across_gaps(self, offsets: OffsetRanges) -> OffsetRanges:
         """The offsets, as if they had read any deleted records that lay before the window."""
         for partition, start in self.starts.items():
             position = offsets.position(partition)
-            if position < start and self._lost_nothing(partition, has_read=position > 0):
-                log.info(
+            if position < start and self._deleted_before_window(partition, self.newest):
+                log.warning(
                     f"offsets {position} to {start - 1} of {self.topic.name} partition {partition} "
                     "have been deleted, and are taken to lie before the window"
                 )
                 offsets = offsets.extended(partition, position, start)
         return offsets
 
-    def _lost_nothing(self, partition: int, has_read: bool = False) -> bool:
+    def _deleted_before_window(self, partition: int, learned: int = NO_BUCKET) -> bool:
         """Whether a partition's deleted records were older than the window.
 
-        Kafka keeps no trace of them. They were if the record after them is too, or if retention by
-        time explains them and outlasts the window. For a reader that `has_read` up to them, it
-        explains them only if what that reader last learned is as old.
+        Kafka keeps no trace of them, so either of two signs must do: the record after them is
+        older than the window too, or retention that outlasts the window can have deleted them.
+        They came after any bucket that is given as `learned`.
         """
         size, start = self.options.window_size, self._window_start
         if not size or start is None:
             return False
-        if self._first_inside[partition] > self.starts[partition]:
+        first_time, inside_batch = self._log_starts[partition]
+        if first_time is not None and first_time < start:
             return True
+        if inside_batch or self._has_grown(size):  # retention deletes whole segments
+            return False
         settings = LABELED | self.topics.settings(self.topic.name)
         retention, by_size = int(settings["retention.ms"]), int(settings["retention.bytes"]) >= 0
         if retention < 0 or by_size or "delete" not in settings["cleanup.policy"]:
             return False
-        expiry = time.time() * 1000 - retention
-        return expiry <= start and not (has_read and size.start(self.newest) > expiry)
+        return size.start(learned) <= time.time() * 1000 - retention <= start
+
+    def _has_grown(self, size: WindowSize) -> bool:
+        """If so, the retention may have been raised with it, after the records were deleted."""
+        old = self.before and self.before.window_size
+        return bool(old and old.length < size.length)
+
+    @cached_property
+    def _log_starts(self) -> dict[int, _LogStart]:
+        ends = {p: min(start + _PROBED, self.ends[p]) for p, start in self.starts.items()}
+        times: dict[int, int] = {}
+        with self._reader(self.starts, ends) as reader:
+            for records, examples in self._decoded(reader):
+                assert examples.times is not None
+                for row in np.flatnonzero((examples.weights > 0) & (examples.was < 0)):
+                    times.setdefault(records.locations.item(0, row), examples.times.item(row))
+            return {p: _LogStart(times.get(p), p in reader.began_inside_batch) for p in ends}
 
     @cached_property
     def _first_inside(self) -> dict[int, int]:
@@ -102,13 +133,20 @@ class WindowedLog:
 
     def _latest_time(self) -> int | None:
         """Among the last good records of each partition, up to the present."""
-        registry = self.cluster.registry(self.options.schema_registry)
-        decode, latest = RecordDecoder(self.schema, self.options, registry=registry), []
-        firsts = {p: Position(max(end - _PROBED, self.starts[p])) for p, end in self.ends.items()}
-        with Reader(self.cluster, self.topic.name, firsts, self.ends) as reader:
-            for records in reader.to_end():
-                examples = decode(records).labeled()
+        firsts = {p: max(end - _PROBED, self.starts[p]) for p, end in self.ends.items()}
+        latest = []
+        with self._reader(firsts, self.ends) as reader:
+            for _, examples in self._decoded(reader):
                 assert examples.times is not None
                 times = examples.times[examples.labels >= 0]
                 latest += times[times <= time.time() * 1000].tolist()
         return max(latest, default=None)
+
+    def _reader(self, starts: dict[int, int], ends: dict[int, int]) -> Reader:
+        positions = {partition: Position(start) for partition, start in starts.items()}
+        return Reader(self.cluster, self.topic.name, positions, ends)
+
+    def _decoded(self, reader: Reader) -> Iterator[tuple[ConsumerRecords, Examples]]:
+        registry = self.cluster.registry(self.options.schema_registry)
+        decode = RecordDecoder(self.schema, self.options, registry=registry)
+        return ((records, decode(records).labeled()) for records in reader.to_end())

@@ -2,9 +2,9 @@
 
     bucket(t) = floor(16 t / length)
 
-The window is the newest bucket and the sixteen before it. The newest is that of the latest time
-that both a record and the clock have reached, so it does not depend on the order of records. A
-bucket after it waits outside the window. A window of rows takes a record's number as its time.
+The window is the newest bucket and the sixteen before it. The newest is that of the latest record
+that is not dated in the future, so it does not depend on the order of records. A bucket after it
+waits outside the window. A window of rows takes a record's number as its time.
 """
 
 import logging
@@ -46,10 +46,11 @@ class Window:
         self, size: WindowSize, empty: Callable[[], Statistics], clock: Clock = time.time
     ) -> None:
         self.size, self._empty, self._clock = size, empty, clock
-        self.newest = self._horizon = NO_BUCKET
+        self.newest = self._last_allowed = NO_BUCKET
         self.rows = 0  # that have been numbered
         self.late = self.early = 0  # records that were too old, or too far ahead, to be counted
         self._buckets: dict[int, Bucket] = {}
+        self._is_held = self._has_warned = False
 
     @property
     def position(self) -> WindowPosition:
@@ -58,6 +59,7 @@ class Window:
     def hold_at(self, newest: int) -> None:
         """Make this bucket the newest for good, whatever is learned. For an empty window."""
         self.newest, self._clock = newest, lambda: -_NEVER / 1000
+        self._is_held = True
 
     def inside(self) -> list[Statistics]:
         return [self._buckets[n].statistics for n in sorted(self._buckets) if n <= self.newest]
@@ -81,8 +83,9 @@ class Window:
     def too_early(self, times: Ints) -> Flags:
         """Whether each is more than a window ahead of the clock. Those would wait without bound."""
         # It never goes back, so that a record that was counted can always be subtracted.
-        self._horizon = max(self._horizon, self.newest, self.size.bucket(self._now()) + BUCKETS)
-        return np.asarray(self.size.bucket(times) > self._horizon)
+        ahead = self.size.bucket(self._now()) + BUCKETS
+        self._last_allowed = max(self._last_allowed, self.newest, ahead)
+        return np.asarray(self.size.bucket(times) > self._last_allowed)
 
     def reached(self, times: Ints | None = None) -> int:
         """The newest bucket, given the clock and any more records' times."""
@@ -103,7 +106,27 @@ class Window:
         entering = [each for number, each in buckets if max(before + 1, oldest) <= number <= newest]
         return leaving, entering
 
-    def split(self, examples: Examples, times: Ints) -> Iterator[tuple[int, Bucket, Examples]]:
+    def drop_empty(self) -> bool:
+        """Forget buckets whose records have all been undone. Returns whether the newest was one.
+
+        The newest is then the latest that is left inside, if there is any.
+        """
+        self._buckets = {n: each for n, each in self._buckets.items() if each.statistics.records}
+        if self._is_held or self.newest == NO_BUCKET or self.newest in self._buckets:
+            return False
+        self.newest = max((n for n in self._buckets if n < self.newest), default=NO_BUCKET)
+        return True
+
+    def classes_after(self, examples: Examples) -> tuple[set[str], Flags]:
+        """The classes that would stay if these were learned, and which of them would be late."""
+        times = self.times_of(examples)
+        oldest = self.reached(times[examples.labels >= 0]) - BUCKETS
+        staying = (each.statistics for n, each in self._buckets.items() if n >= oldest)
+        return {name for each in staying for name in each.classes}, self.size.bucket(times) < oldest
+
+    def split(
+        self, examples: Examples, times: Ints, tally: bool = True
+    ) -> Iterator[tuple[int, Bucket, Examples]]:
         """The records of each bucket, with its number. Those outside all buckets are left out."""
         accepted, numbers = examples.labels >= 0, self.size.bucket(times)
         if not len(own := numbers[accepted]):
@@ -112,7 +135,7 @@ class Window:
             yield first, self._bucket(first, int(times[accepted].min())), examples
             return
         late, early = numbers < self.newest - BUCKETS, self.too_early(times)
-        if not (examples.undoing or self.size.in_rows):
+        if tally and not (examples.undoing or self.size.in_rows):
             self._tally(np.count_nonzero(late & accepted), np.count_nonzero(early & accepted))
         rows = np.flatnonzero(accepted & ~late & ~early)
         for number in np.unique(numbers[rows]).tolist():
@@ -125,12 +148,17 @@ class Window:
         self.late, self.early = self.late + other.position.late, self.early + other.position.early
         for copy in other.buckets:
             if copy.number >= self.newest - BUCKETS:
-                self._horizon = max(self._horizon, copy.number)
+                self._last_allowed = max(self._last_allowed, copy.number)
                 yield copy.number, self._bucket(copy.number, copy.earliest), copy
 
     def export(self) -> WindowCopy:
         buckets = sorted(self._buckets.items())
-        copies = [BucketCopy(n, each.earliest, each.statistics.export()) for n, each in buckets]
+        # Only a bucket that waits needs its earliest time, which may be an erased record's.
+        times = [each.earliest if n > self.newest else self.size.start(n) for n, each in buckets]
+        copies = [
+            BucketCopy(number, earliest, each.statistics.export())
+            for (number, each), earliest in zip(buckets, times, strict=True)
+        ]
         return WindowCopy(self.position, copies)
 
     def _bucket(self, number: int, earliest: int) -> Bucket:
@@ -144,6 +172,11 @@ class Window:
         return self.rows if self.size.in_rows else int(self._clock() * 1000)
 
     def _tally(self, late: int | np.intp, early: int | np.intp) -> None:
+        if late and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "some records are older than the window of %s, and count nothing", self.size
+            )
         if early and not self.early:
             log.warning("records dated more than %s in the future are not counted", self.size)
         self.late, self.early = self.late + int(late), self.early + int(early)

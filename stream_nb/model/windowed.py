@@ -1,7 +1,10 @@
 """A model of only the records inside a window: its statistics are the sum of those buckets."""
 
 import time
+from collections.abc import Callable, Iterable
 from typing import override
+
+import numpy as np
 
 from stream_nb.jit import Ints
 from stream_nb.model.model import Model
@@ -9,7 +12,7 @@ from stream_nb.model.sample import SampledInputs
 from stream_nb.model.scorer import Scorer
 from stream_nb.model.statistics import Examples, Statistics, StatisticsCopy
 from stream_nb.model.window import Clock, Window
-from stream_nb.settings import Schema, ScoringOptions, WindowSize
+from stream_nb.settings import BUCKETS, Schema, ScoringOptions, WindowSize
 
 _FEW_CELLS = 20_000  # a table of no more is not worth making again to free memory
 
@@ -23,11 +26,12 @@ class WindowedModel(Model):
         self._sample_is_stale = False  # it still has inputs that have left
 
     @override
-    def learn(self, examples: Examples) -> None:
+    def learn(self, examples: Examples, tally: bool = True) -> None:
+        """With `tally`, the window adds up the records that are too late or too early."""
         with self.learning_lock:
             times = self.window.times_of(examples)
             self.advance(None if examples.undoing else times[examples.labels >= 0])
-            for number, bucket, part in self.window.split(examples, times):
+            for number, bucket, part in self.window.split(examples, times, tally):
                 if number <= self.window.newest:
                     super().learn(part)
                 bucket.statistics.learn(part)
@@ -37,6 +41,15 @@ class WindowedModel(Model):
         """Move as far as the clock allows, given the records so far and any more at these times."""
         with self.learning_lock:
             self._move_to(self.window.reached(times))
+
+    def move_back(self, remaining: Callable[[], Iterable[Examples]]) -> None:
+        """If the newest bucket's records were all undone, become a model of those that remain."""
+        with self.learning_lock:
+            start = self.window.size.start(self.window.newest - BUCKETS)
+            if self.window.drop_empty():
+                for examples in remaining():
+                    left_before = self.window.times_of(examples) < start
+                    self.learn(examples.take(np.flatnonzero(left_before)), tally=False)
 
     @override
     def merge(self, other: StatisticsCopy) -> None:

@@ -55,6 +55,13 @@ class Entries(NamedTuple):
         """The first of them, with none in place of those that are not chosen."""
         return Entries(*(each[: len(chosen)] * chosen for each in self))
 
+    def in_pieces(self) -> Iterator[Entries]:
+        """Those that exist, a few at a time."""
+        starts, sizes = (each[self.starts > 0] for each in self)
+        cuts = np.flatnonzero(np.diff(sizes.cumsum() // _BYTES_AT_ONCE)) + 1
+        if len(starts):
+            yield from map(Entries, np.split(starts, cuts), np.split(sizes, cuts), strict=True)
+
 
 class _Memory(NamedTuple):
     slots: Ints
@@ -85,6 +92,12 @@ class KeyTable:
         _read(self._memory, entries.starts, out)
         return out
 
+    def read_all(self) -> Iterator[Columns]:
+        slots = self._memory.slots
+        starts = np.sort(8 * (slots[slots != 0] & _HALF))
+        room = np.diff(starts, append=self._top)  # each entry, and any gap after it
+        return map(self.read, Entries(starts, room).in_pieces())
+
     def lengths(self, entries: Entries, column: int) -> Ints:
         """Of each entry's value in a column."""
         lengths = np.zeros(len(entries.starts), np.int64)
@@ -107,14 +120,11 @@ class KeyTable:
 
     def remove(self, displaced: Entries) -> Iterator[Columns]:
         """The displaced records, a few at a time. Nothing of them is left here."""
-        starts, sizes = (each[displaced.starts > 0] for each in displaced)
-        cuts = np.flatnonzero(np.diff(sizes.cumsum() // _BYTES_AT_ONCE)) + 1
-        for some in map(Entries, np.split(starts, cuts), np.split(sizes, cuts), strict=True):
-            if len(some.starts):
-                records = self.read(some)
-                _wipe(self._memory.heap, some)
-                yield records
-        self._gaps += int(sizes.sum())
+        for some in displaced.in_pieces():
+            records = self.read(some)
+            _wipe(self._memory.heap, some)
+            yield records
+        self._gaps += int(displaced.sizes.sum())
         if self._gaps > 2 * self._top // _SLACK:
             self._top, self._gaps = _close_gaps(self._memory, self._top), 0
             self._resize_heap(self._top)

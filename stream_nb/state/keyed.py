@@ -43,9 +43,11 @@ class LatestRecords:
             erasures + int(np.count_nonzero(found & ~kept)),
             rejected + int(np.count_nonzero(reasons.are_rejections(batch.errors))),
         )
-        for columns in self._table.remove(displaced):
-            columns.reject(~self._has_label(columns), reasons.OTHER_ROLE)
-            yield self._decoder.from_columns(columns)
+        yield from map(self._as_batch, self._table.remove(displaced))
+
+    def all(self) -> Iterator[RecordBatch]:
+        """The latest record of every key."""
+        return map(self._as_batch, self._table.read_all())
 
     def are_counted(self, batch: RecordBatch, rows: Ints) -> Flags:
         """Whether the keys of these rows already have a record in the counts."""
@@ -81,8 +83,10 @@ class LatestRecords:
             yield self._decoder.from_columns(part, source=source.take(now))
             columns, source = columns.take(later), source.take(later)
 
-    def _has_label(self, columns: Columns) -> Flags:
-        return np.asarray(columns.spans[self._label, :, 2] > columns.spans[self._label, :, 1])
+    def _as_batch(self, stored: Columns) -> RecordBatch:
+        _, starts, ends = stored.spans[self._label].T
+        stored.reject(ends <= starts, reasons.OTHER_ROLE)
+        return self._decoder.from_columns(stored)
 
 
 def _is_row(columns: Columns) -> Flags:

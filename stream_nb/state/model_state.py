@@ -135,6 +135,7 @@ class ModelState:
 
         Learn each part before taking the next.
         """
+        self._reject_too_early(batch)  # before a later record can take a value from one
         for part in self.latest.completed(batch) if self.latest else [batch]:
             self._reject_too_early(part)
             yield self._within_class_limit(part)
@@ -152,9 +153,13 @@ class ModelState:
 
         To skip that record would make the counts depend on the order of records.
         """
-        row = first_past_class_limit(batch.labeled(), self.labels, self.options.max_classes)
-        if row is None:
+        examples, limit = batch.labeled(), self.options.max_classes
+        if (row := first_past_class_limit(examples, self.labels, limit)) is None:
             return batch, None
+        if self.window:  # whose classes leave with their records
+            staying, late = self.window.classes_after(examples)
+            if first_past_class_limit(examples.take(np.flatnonzero(~late)), staying, limit) is None:
+                return batch, None
         partition, offset = batch.from_topic().locations[:, row].tolist()
         columns, source = batch.columns.take(slice(0, row)), batch.from_topic().take(slice(0, row))
         return self.decoder().from_columns(columns, source=source), (
@@ -176,6 +181,8 @@ class ModelState:
             self.model.learn(batch.labeled())
             for displaced in self.latest.replace(batch) if self.latest else ():
                 self.model.learn(displaced.labeled().undone())
+            if (latest := self.latest) and isinstance(self.model, WindowedModel):
+                self.model.move_back(lambda: (each.labeled() for each in latest.all()))
             if batch.source is None:
                 self.from_files += len(batch.errors)
                 return

@@ -154,7 +154,8 @@ class Coverage(NamedTuple):
     @property
     def is_blank(self) -> bool:
         """Whether no record has been accepted. Such counts bind nobody to their options."""
-        return not (self.records or (self.keys and (self.keys.live or self.keys.erasures)))
+        erased_or_unlabeled = self.keys and (self.keys.live or self.keys.erasures)
+        return not (self.records or self.from_files or erased_or_unlabeled)
 
     @property
     def all_rejected(self) -> bool:

@@ -10,7 +10,7 @@ import pytest
 from stream_nb.errors import MergeError
 from stream_nb.settings import Schema
 from stream_nb.state import snapshot
-from tests.keyed.histories import EVERY_KIND, Message, teach, trained
+from tests.keyed.histories import EVERY_KIND, UNAVAILABLE, Message, event, teach, trained
 from tests.model.helpers import probabilities, retracted
 from tests.window.helpers import (
     HOUR,
@@ -134,23 +134,56 @@ def test_a_retraction_lands_in_the_bucket_of_its_own_time(seed):
     assert learn(state, later).model.digest() == fresh_digest(expected)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_with_keys_the_latest_record_of_each_counts_while_it_is_inside(seed):
+@pytest.mark.parametrize("count", [4, 90])
+@pytest.mark.parametrize("seed", range(4))
+def test_with_keys_the_window_is_that_of_the_records_that_remain(seed, count):
     rng, clock = random.Random(seed), Clock()
     rows = sorted(dated(rng, 500, hours=3), key=lambda row: row["at"] + rng.randrange(HOUR))
-    rows = [row if rng.random() < 0.85 else None for row in rows]
-    keys = [b"%d" % rng.randrange(90) for _ in rows]
+    rows = [row if rng.random() < 0.7 else None for row in rows]
+    keys = [b"%d" % rng.randrange(count) for _ in rows]
     messages = [
         Message(0, key, row and json.dumps(row).encode())
         for key, row in zip(keys, rows, strict=True)
     ]
-    state, size = windowed(clock, keyed=True), rng.choice([7, 60, 500])
-    for first in range(0, len(messages), size):
-        assert not teach(state, messages[first : first + size], first)
-    latest = list(filter(None, dict(zip(keys, rows, strict=True)).values()))
-    expected = inside(latest, clock.now, seen=filter(None, rows))
-    stored = snapshot.decode(encoded(state)).statistics
-    assert (stored.digest(), stored.records) == (fresh_digest(expected), len(expected))
+    state, done = windowed(clock, keyed=True), 0
+    while done < len(messages):
+        first, done = done, done + rng.choice([3, 3, 60])
+        assert not teach(state, messages[first:done], first)
+        latest = filter(None, dict(zip(keys[:done], rows[:done], strict=True)).values())
+        assert state.records == len(expected := inside(list(latest), clock.now))
+    assert snapshot.decode(encoded(state)).statistics.digest() == fresh_digest(expected)
+
+
+def keyed(*rows):
+    return [Message(0, key, row and json.dumps(row).encode()) for key, row in rows]
+
+
+def test_to_erase_the_newest_record_brings_back_what_it_pushed_out():
+    old, state = [text("red", "a", 0), text("blue", "b", 3)], windowed(None, Schema(), keyed=True)
+    teach(state, keyed((b"1", old[0]), (b"2", old[1]), (b"3", text("green", "c", 5.01))))
+    assert state.records == 1
+    teach(state, keyed((b"3", None)), 3)
+    assert state.model.digest() == fresh_digest(old[1:], Schema())
+    teach(state, keyed((b"2", None)), 4)
+    assert state.model.digest() == fresh_digest(old[:1], Schema())
+    assert state.window.late == 2
+
+
+@pytest.mark.parametrize("size", [1, 6])
+def test_classes_that_have_left_make_room_for_others_in_any_batches(size):
+    messages = keyed(*((b"%d" % n, text("x", f"c{n}", 3 * n)) for n in range(6)))
+    state = windowed(None, Schema(), max_classes=1)
+    for first in range(0, 6, size):
+        teach(state, messages[first : first + size], first)
+    assert state.model.class_sizes() == {"c5": 1}
+
+
+def test_no_value_is_taken_from_an_event_that_is_rejected_as_too_far_ahead():
+    rows = text("long", "a", 9000), text(UNAVAILABLE, "a", 1)
+    messages = keyed(*((b"1", event("u", row)) for row in rows))
+    together, apart = (windowed(None, Schema(), keyed=True, envelope="debezium") for _ in "12")
+    reasons = teach(apart, messages[:1]) + teach(apart, messages[1:], 1)
+    assert (teach(together, messages), together.records) == (reasons, 0)
 
 
 def test_what_leaves_the_window_leaves_the_snapshot_and_a_flood_goes_with_it():
