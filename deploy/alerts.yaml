@@ -51,6 +51,13 @@ groups:
         annotations:
           summary: Records are being rejected; the rejected topic says why.
 
+      - alert: StreamNBLate
+        expr: rate(stream_nb_records_late_total[15m]) > rate(stream_nb_records_learned_total[15m]) / 2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Most labeled records are older than the window, and count nothing.
+
       - alert: StreamNBAborts
         expr: increase(stream_nb_transaction_aborts_total[10m]) > 5
         for: 5m

@@ -26,7 +26,12 @@ def train(store: SnapshotStore, inputs: Inputs, scoring: ScoringOptions) -> tupl
         stored = store.load_if_present()
         if stored and stored.options.keyed and not stored.coverage.all_rejected:
             raise UsageError(KEYED_LEARNS_FROM_TOPIC)
-        stored = stored if stored and stored.statistics.records else None
+        stored = stored if stored and (stored.statistics.records or stored.from_files) else None
+        if stored and stored.options.needs_times and not stored.options.event_time:
+            raise UsageError(
+                "a window over Kafka's timestamps learns only from its topic: add records with "
+                "send, or use another --model"
+            )
         schema, options = inputs.configuration(stored)
         state = ModelState(schema, options, scoring)
         if stored:

@@ -17,7 +17,7 @@ from stream_nb.kafka.reader import Reader
 from stream_nb.kafka.retention import WindowedLog
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.model.statistics import NO_BUCKET
-from stream_nb.settings import Overrides, ReadOptions, Schema
+from stream_nb.settings import BUCKETS, Overrides, ReadOptions, Schema
 from stream_nb.state import ModelState, OffsetRanges, Snapshot, SnapshotStore
 from stream_nb.state.offsets import Coverage, PartitionRange, Position
 
@@ -174,25 +174,30 @@ class Replay:
         if old.records and (self.partitions or self.until is not None):
             _keep_snapshot("a partial replay knows less")
         options.check_for_topic()
-        topic, offsets, needed = self._offsets_to_count(old, schema, options)
+        before = stored.options if stored else None
+        topic, offsets, needed = self._offsets_to_count(old, schema, options, before)
         counter = RangeCounter(self.cluster, topic, schema.upgraded(), options)
         with self._showing_progress(needed) as advance:
-            # Counted apart, since new records would hide old ones that compaction has removed.
-            may_shrink = options.keyed or options.window
-            first = old.offsets if old.records and not may_shrink else needed
+            # Counted apart, since new records would hide old ones that the log has lost.
+            starts = {partition: own[0][0] for partition, own in needed.partitions.items()}
+            first = old.offsets.since(starts) if old.records and not options.keyed else needed
             state = self.workers.count(counter, first.ranges, advance)
-            changed = bool(may_shrink and stored and stored.options != options)
-            counted = state.coverage._replace(offsets=offsets)
-            _keep_snapshot(counted.lacks(old, owns_files=False, filtered=changed))
+            if not (options.keyed or options.window):
+                _keep_snapshot(state.coverage._replace(offsets=offsets).lacks(old, False))
+            by_bucket = state.window.records_by_bucket() if state.window else {}
             if rest := needed.without(first):
                 state.merge(self.workers.count(counter, rest, advance).snapshot(fit_weights=False))
         state.advance()
+        changed, counted = before != options, state.coverage._replace(offsets=offsets)
+        _keep_snapshot(counted.lacks(old, owns_files=False, filtered=changed))
+        if stored and old.records and state.window and not (changed or options.keyed):
+            _keep_snapshot(_lost_from_window(stored, by_bucket, state.window.newest))
         state.offsets = replace(offsets, epochs=state.offsets.epochs)
         state.python = stored.python if stored else state.python
         return state
 
     def _offsets_to_count(
-        self, old: Coverage, schema: Schema, options: ReadOptions
+        self, old: Coverage, schema: Schema, options: ReadOptions, before: ReadOptions | None
     ) -> tuple[Topic, OffsetRanges, OffsetRanges]:
         """The topic, the offsets that the new counts will cover, and those that must be read."""
         with Topics(self.cluster) as topics:
@@ -204,7 +209,7 @@ class Replay:
             for index in set(self.partitions or ()) - set(ends):
                 raise UsageError(f"{topic.name} has partitions 0 to {len(ends) - 1}, not {index}")
             ends = {partition: ends[partition] for partition in self.partitions or ends}
-            log = WindowedLog(self.cluster, topics, topic, schema, options, ends)
+            log = WindowedLog(self.cluster, topics, topic, schema, options, ends, before=before)
             starts, firsts = dict.fromkeys(ends, 0) | log.after_losses(), log.first_needed()
         offsets = _between(topic, starts, ends)
         _keep_snapshot(Coverage(old.records, offsets, False).lacks(old, owns_files=False))
@@ -260,6 +265,14 @@ def _size(ranges: list[PartitionRange]) -> int:
 def _between(topic: Topic, starts: dict[int, int], ends: dict[int, int]) -> OffsetRanges:
     ranges = {index: ((start, max(start, ends[index])),) for index, start in starts.items()}
     return OffsetRanges(topic.name, topic.id, dict(ranges))
+
+
+def _lost_from_window(stored: Snapshot, counted: dict[int, int], newest: int) -> str | None:
+    """`counted` has the records that the snapshot's offsets now give, by bucket."""
+    buckets = window.buckets if (window := stored.statistics.window) else []
+    inside = [each for each in buckets if each.number >= newest - BUCKETS]
+    lost = sum(max(each.statistics.records - counted.get(each.number, 0), 0) for each in inside)
+    return f"the log has a gap, and has lost {lost:,} records of its window" if lost else None
 
 
 def _keep_snapshot(reason: str | None) -> None:

@@ -64,6 +64,9 @@ class Window:
     def inside(self) -> list[Statistics]:
         return [self._buckets[n].statistics for n in sorted(self._buckets) if n <= self.newest]
 
+    def records_by_bucket(self) -> dict[int, int]:
+        return {number: each.statistics.records for number, each in self._buckets.items()}
+
     def classes(self) -> set[str]:
         return {name for each in self._buckets.values() for name in each.statistics.classes}
 

@@ -69,7 +69,7 @@ class Checkpointer:
             return coverage
         check_log(topics, topic := topics.ensure(labeled), stored.offsets)
         topic_log = WindowedLog.of(state, settings.cluster, topics, topic, topics.ends(topic))
-        left = stored.offsets.since(topic_log.after_losses())
+        left = stored.offsets.since(replace(topic_log, before=stored.options).after_losses())
         if state.options.keyed:
             _check_keyed_recount(stored, left, settings.accept_gap)
             state.offsets = _at_start_of(left)

@@ -162,6 +162,8 @@ def log_status(status: Status, state: ModelState) -> None:
     }
     if keys := state.keys:
         figures["keys"] = keys.live
+    if window := state.window:
+        figures["late"] = window.late
     if quality.accuracy is not None:
         figures["accuracy"] = round(quality.accuracy, 3)
     by_loop = FaultKind.KAFKA_OUTAGE, FaultKind.STUCK

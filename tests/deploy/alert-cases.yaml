@@ -81,6 +81,18 @@ tests:
               summary: Records are being rejected; the rejected topic says why.
   - interval: 1m
     input_series:
+      - {series: 'stream_nb_records_learned_total', values: 0+100x60}
+      - {series: 'stream_nb_records_late_total', values: 0+10x19 200+100x40}
+    alert_rule_test:
+      - {alertname: StreamNBLate, eval_time: 30m, exp_alerts: []}
+      - alertname: StreamNBLate
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Most labeled records are older than the window, and count nothing.
+  - interval: 1m
+    input_series:
       - {series: 'stream_nb_transaction_aborts_total', values: 0x9 3+3x30}
     alert_rule_test:
       - {alertname: StreamNBAborts, eval_time: 12m, exp_alerts: []}

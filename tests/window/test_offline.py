@@ -3,6 +3,7 @@
 import json
 import pickle
 import random
+import time
 from datetime import UTC, datetime
 
 import numpy as np
@@ -46,6 +47,12 @@ def test_train_keeps_its_window_and_inspect_shows_it(run, tmp_path):
     assert "'at'" in run("train", "-", input=jsonl(words(1)), status=1).stderr
 
 
+def test_train_keeps_a_snapshot_whose_records_all_wait_for_the_clock(run):
+    run("train", "-", *WINDOW, input=jsonl([ROWS[0] | {"at": time.time() + 3000}]))
+    run("train", "-", input=jsonl(ROWS))
+    assert json.loads(run("inspect", "--json").stdout)["digest"] == digest_of(INSIDE)
+
+
 @pytest.mark.parametrize("window", ["7x", "0", "0s", "-1d", "1e3", "d", "", "99999d"])
 def test_a_malformed_window_is_wrong_usage(run, window):
     done = run("train", "-", f"--window={window}", input=jsonl(ROWS), status=2)
@@ -67,11 +74,11 @@ def test_options_that_do_not_go_together_say_what_to_give(run, arguments, advice
 @pytest.mark.parametrize(
     "spelled",
     [
-        lambda time: time / 1000,
-        lambda time: datetime.fromtimestamp(time / 1000, UTC),
-        lambda time: datetime.fromtimestamp(time / 1000, UTC).isoformat(),
-        lambda time: np.datetime64(time * 10**6, "ns"),
-        lambda time: pd.Timestamp(time, unit="ms", tz="Asia/Kolkata"),
+        lambda ms: ms / 1000,
+        lambda ms: datetime.fromtimestamp(ms / 1000, UTC),
+        lambda ms: datetime.fromtimestamp(ms / 1000, UTC).isoformat(),
+        lambda ms: np.datetime64(ms * 10**6, "ns"),
+        lambda ms: pd.Timestamp(ms, unit="ms", tz="Asia/Kolkata"),
     ],
 )
 def test_python_takes_times_as_it_has_them(spelled):

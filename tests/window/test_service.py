@@ -95,6 +95,39 @@ def test_a_gap_before_the_window_is_none_and_one_inside_it_halts(site):
     assert "--accept-gap" in refused(site, *LEARN)
 
 
+def test_on_a_topic_with_retention_a_gap_inside_the_window_is_still_noticed(site):
+    site.create("labeled", 2, {"retention.ms": str(7 * DAY)})
+    rows = spread(300, 0.5, 0)
+    for some in rows[:100], rows[100:200]:  # so that offset 100 starts a batch
+        write(site, some, partition=0)
+    served(site, *WINDOW)
+    truncate(site, 100)
+    assert "has lost 100 records of its window" in refused(site, "replay")
+    assert "replay --force" in refused(site, *LEARN, "--window", "2h")
+    assert "send" in refused(site, "train", "-", status=2)
+
+    site.produce("labeled", rows[:50], {"linger.ms": 5000}, partition=1)
+    truncate(site, 20, partition=1)
+    assert "--accept-gap" in site(*LEARN, *WINDOW, "--model", "new", status=1).stderr
+    truncate(site, 50, partition=1)
+    assert "--accept-gap" in refused(site, *LEARN)
+
+
+def test_a_retraction_s_old_time_hides_no_gap(site):
+    site.create("labeled", 1, {"retention.ms": "-1"})
+    old, recent = spread(3, 9, 8), spread(50, 0.5, 0, 3)
+    write(site, old + recent + [row | {"_weight": -1} for row in old] + recent[:5])
+    truncate(site, 53)
+    assert "--accept-gap" in site(*LEARN, *WINDOW, status=1).stderr
+
+
+def test_labels_that_come_long_after_their_events_can_be_replayed(site):
+    site.create("labeled", 1, {"retention.ms": str(7 * DAY)})
+    site.produce("labeled", rows := spread(200, 724, 720))
+    truncate(site, 90)
+    assert site("replay", *WINDOW, "--event-time", "at").stdout.strip() == expected(rows)
+
+
 def test_retention_really_deletes_what_lies_before_the_window(tmp_path, name):
     quick = {"log.retention.check.interval.ms": "300", "log.initial.task.delay.ms": "0"}
     with (
