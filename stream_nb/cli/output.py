@@ -95,6 +95,7 @@ def _show_explanation(answer: dict[str, Any]) -> None:
 
 
 def show_snapshot(facts: dict[str, Any]) -> None:
+    format = "registered schemas or " * bool(facts["schema_registry"]) + facts["format"]
     lines = {
         "digest": facts["digest"],
         "records": f"{facts['records']:,}" + " (some from files)" * facts["files"],
@@ -107,7 +108,7 @@ def show_snapshot(facts: dict[str, Any]) -> None:
         "negative": facts["negative_cells"] and f"{facts['negative_cells']:,} cells",
         "window": facts["window"] and _window_line(facts),
         "weighting": "fitted" if facts["self_weighted"] else "textbook",
-        "topic": facts["topic"] and f"{facts['topic']} ({facts['format']}, id {facts['topic_id']})",
+        "topic": facts["topic"] and f"{facts['topic']} ({format}, id {facts['topic_id']})",
         "offsets": ", ".join(
             f"{partition}: " + " ".join(f"[{start}, {end})" for start, end in ranges)
             for partition, ranges in facts["ranges"].items()

@@ -125,6 +125,7 @@ def inspect(snapshot: Snapshot) -> dict[str, Any]:
         "unicode": statistics.schema.unicode,
         "label": snapshot.options.label,
         "format": snapshot.options.format,
+        "schema_registry": snapshot.options.schema_registry,
         "envelope": snapshot.options.envelope,
         "keyed": snapshot.options.keyed,
         "keys": keys and keys.live,

@@ -139,6 +139,7 @@ class Replay:
             raise SnapshotError("the snapshot holds counts from files, which no replay can match")
         schema, options = stored.statistics.schema, self.overrides.read_options(stored.options)
         options.check_window_against(stored.options)
+        stored.offsets.check_name(self.topic)
         newest = window.newest if (window := stored.coverage.window) else NO_BUCKET
         with Topics(self.cluster) as topics:
             topic = self._find(topics)
@@ -219,7 +220,9 @@ class Replay:
     def _find(self, topics: Topics) -> Topic:
         if topic := topics.find(self.topic):
             return topic
-        raise missing_topic(self.topic, topics.names(), "check --name, or send records first")
+        raise missing_topic(
+            self.topic, topics.names(), "check --name or --labeled-topic, or send records first"
+        )
 
     @contextmanager
     def _showing_progress(self, offsets: OffsetRanges) -> Iterator[Advance]:

@@ -60,6 +60,7 @@ class Checkpointer:
         if stored.statistics.records:
             settings.overrides.check_against(stored.statistics.schema)
         if stored.offsets.topic_id:
+            stored.offsets.check_name(labeled)
             topic = topics.find(labeled)
             stored.offsets.check_topic(topic and topic.id)
         state.python = stored.python

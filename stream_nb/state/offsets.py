@@ -107,6 +107,14 @@ class OffsetRanges:
     def covers(self, other: OffsetRanges) -> bool:
         return not other.without(self)
 
+    def check_name(self, topic: str) -> None:
+        """Refuse another topic. Most likely an option was left out, and nothing was deleted."""
+        if self.topic_id and self.topic != topic:
+            raise SnapshotError(
+                f"the model was learned from topic {self.topic}, not {topic}: give "
+                f"--labeled-topic {self.topic}, or use another --model"
+            )
+
     def check_topic(self, topic_id: str | None) -> None:
         """Refuse a topic that has been deleted, or made again under the same name."""
         if topic_id is None or self.topic_id not in (None, topic_id):

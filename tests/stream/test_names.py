@@ -13,8 +13,15 @@ from stream_nb.jobs import send
 from stream_nb.kafka import cluster
 from stream_nb.kafka.topics import Topic, Topics
 from stream_nb.kafka.wire import ProducerRecords
-from tests.stream.helpers import RUN, jsonl, words
+from tests.stream.helpers import LEARN, RUN, jsonl, refused, words
 from tests.support.commands import stream_nb
+
+
+def test_a_labeled_topic_that_is_left_out_is_not_called_deleted(site):
+    site.produce("reviews", words(3))
+    site(*LEARN, "--labeled-topic", site.topic("reviews"))
+    for command in RUN, ("replay", "--check"):
+        assert f"give --labeled-topic {site.topic('reviews')}," in refused(site, *command)
 
 
 def test_a_missing_topic_that_is_named_on_its_own_is_reported_with_its_near_matches(site):
