@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping
+from datetime import date
 from itertools import pairwise
 from numbers import Real
 from typing import Any, Self
@@ -220,11 +221,19 @@ def _kind(column: list[Any], alone: bool) -> str:
         return "number"
     if isinstance(values[0], bytes) or getattr(values[0], "ndim", 0) > 1:
         return "image"
+    if isinstance(values[0], date):
+        return "date"
+    if isinstance(values[0], list | tuple | np.ndarray) and any(map(_is_float, values[0])):
+        return "vector"
     if isinstance(values[0], list | tuple | Mapping | np.ndarray):
         return "tokens"
     if isinstance(values[0], str) and (alone or len(set(values)) > len(values) / 2):
         return "text"
     return "category"
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, float | np.floating)
 
 
 def _is_missing(value: Any) -> bool:

@@ -6,6 +6,7 @@ NESTING = 60
 CHARACTERS = 4_000_000  # in one text field
 TOKENS = 1_000_000  # in one tokens field
 PIXELS = 50_000_000
+VECTOR = 4_096  # numbers in one
 WEIGHT = 1_000_000
 NUMBER = 1e75
 LABEL_BYTES = 1_000

@@ -1,5 +1,6 @@
 """Frozen settings, checked when they are made. Nothing here imports numba."""
 
+import dataclasses
 import math
 import re
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from urllib.parse import urlsplit
 from stream_nb import limits
 from stream_nb.errors import UsageError
 
-KINDS = ("text", "tokens", "image", "category", "number")
+KINDS = ("text", "tokens", "image", "vector", "category", "date", "number")
 EVENT_MODELS = ("multinomial", "bernoulli", "binary", "complement", "mixed")
 PRIORS = ("learned", "uniform")
 FORMATS = ("json", "msgpack", "text")
@@ -48,6 +49,9 @@ class Schema:
     featuriser: int = FEATURISER_VERSION
     unicode: str = UNICODE_VERSION
     pairs: str = "auto"  # whether pairs of fields are counted
+    # Each vector field's, as given in `NAME:LENGTH`. One that was not given is added by the first
+    # labeled vector, so every reader of this schema holds later ones to it.
+    lengths: dict[str, int] = dataclasses.field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, hash_bits: int | None = None, **kinds: str | Iterable[str]) -> Schema:
@@ -64,6 +68,7 @@ class Schema:
         return cls(fields or cls.fields, hash_bits)
 
     def __post_init__(self) -> None:
+        self._take_lengths()
         for name in self.names:
             if not isinstance(name, str) or name in ("", WEIGHT, WAS):
                 raise UsageError(f"{name!r} cannot be the name of a field")
@@ -75,6 +80,19 @@ class Schema:
             raise UsageError(f"field {max(self.names, key=self.names.count)!r} is given twice")
         if self.hash_bits is not None and not 8 <= self.hash_bits <= 32:
             raise UsageError(f"hash bits must be from 8 to 32, not {self.hash_bits}")
+
+    def _take_lengths(self) -> None:
+        fields, given = [], dict[str, int]()
+        for name, kind in self.fields:
+            found = re.fullmatch(r"(.+):([0-9]{1,9})", str(name)) if kind == "vector" else None
+            fields.append(Field(found[1] if found else name, kind))
+            given |= {found[1]: int(found[2])} if found else {}
+        if given:
+            object.__setattr__(self, "fields", tuple(fields))
+            object.__setattr__(self, "lengths", self.lengths | given)
+        for length in self.lengths.values():
+            if not 1 <= length <= limits.VECTOR:
+                raise UsageError(f"a vector has 1 to {limits.VECTOR:,} numbers, not {length:,}")
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -90,6 +108,12 @@ class Schema:
         return tuple(field.name for field in self.fields if field.kind == kind)
 
     @property
+    def vectors(self) -> list[Field]:
+        """The fields that are scored as vectors, in canonical order. Newer models' images are."""
+        kinds = ("image", "vector") if self.featuriser > 1 else ("vector",)
+        return [field for field in self.canonical if field.kind in kinds]
+
+    @property
     def numbers_together(self) -> int:
         """How many number fields have their products counted."""
         numbers = len(self.named("number"))
@@ -97,12 +121,13 @@ class Schema:
 
     @property
     def counts_pairs(self) -> bool:
-        columns = len(self.named("category") + self.named("number"))
+        columns = len(self.named("category") + self.named("number") + 3 * self.named("date"))
         return columns > 1 and self.pairs == "auto" and self.featuriser > 1
 
     def matches(self, other: Schema) -> bool:
         """Whether the two give every record the same features."""
-        return self._essentials == other._essentials
+        alike = all(other.lengths.get(name, n) == n for name, n in self.lengths.copy().items())
+        return alike and self._essentials == other._essentials
 
     @property
     def _essentials(self) -> object:
@@ -112,10 +137,11 @@ class Schema:
 
     def upgraded(self) -> Schema:
         """The same fields, with the features that a new model gets."""
-        return Schema(self.fields, self.hash_bits, pairs=self.pairs)
+        return Schema(self.fields, self.hash_bits, pairs=self.pairs, lengths=self.lengths)
 
     def __str__(self) -> str:
-        options = [f"--{field.kind} {field.name}" for field in self.fields]
+        lengths = {name: f":{length}" for name, length in self.lengths.copy().items()}
+        options = [f"--{kind} {name}{lengths.get(name, '')}" for name, kind in self.fields]
         options += [f"--hash-bits {self.hash_bits}"] * bool(self.hash_bits)
         return " ".join(options + ["--pairs off"] * (self.pairs == "off"))
 

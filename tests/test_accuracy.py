@@ -10,7 +10,7 @@ from stream_nb.settings import ScoringOptions
 
 TARGETS = {
     "thuocl": 89.6, "mr": 78.2, "subj": 93.9, "cr": 81.2, "sms": 99.0, "trec": 83.7,
-    "mushroom": 99.5, "elec2": 77.5, "eurosat": 76.0, "letter": 92.0, "kr.vs.kp": 95.5,
+    "mushroom": 99.5, "elec2": 77.5, "eurosat": 89.5, "letter": 92.0, "kr.vs.kp": 95.5,
     "vehicle": 84.0, "segment": 96.0, "spambase": 93.5, "phoneme": 87.0, "weather": 79.5,
 }  # fmt: skip
 

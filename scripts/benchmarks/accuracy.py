@@ -41,11 +41,11 @@ def linear_svm(data: DataSet) -> float:
     """LinearSVC on stream-nb's own features, with the better of two settings on the test part."""
     values = ByteStrings.of([msgspec.json.encode(record) for record in data.train + data.test])
     examples = RecordDecoder(data.schema, ReadOptions())(values).examples
-    (starts, keys, counts), numbers, _ = examples.features
+    (starts, keys, counts), numbers, _, vectors = examples.features
     columns = np.unique(keys, return_inverse=True)[1]
-    matrix = csr_matrix((counts.astype(float), columns, starts))
-    if data.schema.named("image"):  # on raw counts of pixels it does not converge
-        matrix = 10 * normalize(matrix.sqrt())
+    matrix = csr_matrix((counts.astype(float), columns, starts), (len(starts) - 1, len(keys)))
+    if vectors:
+        matrix = 10 * normalize(np.hstack(vectors))
     if numbers.size:
         matrix = hstack([matrix, scale(numbers)], format="csr")
     labels, cut = examples.labels, len(data.train)

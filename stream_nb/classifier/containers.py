@@ -16,7 +16,7 @@ from stream_nb.settings import Schema
 log = logging.getLogger(__name__)
 
 SLICE_RECORDS = 8192
-_SLICE_IMAGES = 64
+_SLICE_IMAGES, _SLICE_VECTORS = 64, 1024
 
 
 def absent_fields(names: Iterable[str], header: Collection[str]) -> list[str]:
@@ -58,10 +58,13 @@ class ColumnPicker:
         self._schema, self._names = schema, names
         self._warned: set[str] = set()  # fields that a frame has lacked
         self.size = _SLICE_IMAGES if schema.named("image") else SLICE_RECORDS
+        if schema.named("vector"):
+            self.size = min(self.size, _SLICE_VECTORS)
         alone = schema.names if len(schema.names) == 1 else schema.named("text")
         self.lone_field = alone[0] if len(alone) == 1 else None  # what a lone value fills
-        # Where a whole record is one image or token list, a sequence is a value, not a row.
-        self._has_rows = len(schema.fields) > 1 or schema.fields[0].kind not in ("image", "tokens")
+        # Where a whole record is one image, vector or token list, a sequence is a value, not a row.
+        is_sequence = schema.fields[0].kind in ("image", "tokens", "vector")
+        self._has_rows = len(schema.fields) > 1 or not is_sequence
 
     def many(self, xs: Any) -> Iterator[ValueLists]:
         if hasattr(xs, "tocsr"):

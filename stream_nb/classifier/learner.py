@@ -44,7 +44,7 @@ class Learner:
         self._format = PythonFormat(state.schema, self._decoder.paths)
         self._picker = ColumnPicker(state.schema, self._format.keys)
         kinds = dict(state.schema.fields)
-        self._take_text = {name for name in kinds if kinds[name] not in ("image", "number")}
+        self._take_text = {name for name in kinds if kinds[name] in ("text", "tokens", "category")}
         self._take_numbers = {name for name in kinds if kinds[name] in ("category", "number")}
         self._accepted: set[tuple[type, Any]] = set()  # labels known to name a class
         self._queue: list[tuple[Any, Any]] = []
@@ -79,6 +79,15 @@ class Learner:
 
     def many(self, xs: Any, ys: Any) -> int:
         """Nothing reaches the state until the last record is read. Returns how many there were."""
+        lengths, before = self.state.schema.lengths, self.state.schema.lengths.copy()
+        try:
+            return self._learn_all(xs, ys)
+        except InputError:  # vectors that were not learned fix no field's length
+            for name in lengths.keys() - before.keys():
+                del lengths[name]
+            raise
+
+    def _learn_all(self, xs: Any, ys: Any) -> int:
         state = self.flush() if self._options.window else self.state  # as rows have an order
         taught, records = dict(self.labels.by_name), 0
         classes, held, features, apart = set(state.labels), [], 0, None
@@ -91,7 +100,7 @@ class Learner:
         batches = map(counted, self._batches(self._paired(xs, ys), classes, taught))
         for batch in batches:
             held.append(batch)
-            features += len(batch.features.bags.keys)
+            features += len(batch.features.bags.keys) + sum(v.size for v in batch.features.vectors)
             if features > _HELD_FEATURES or (len(held) > 1 and not state.records):
                 apart = state.continuation()
                 consume_behind(chain(held, batches), apart.learn)

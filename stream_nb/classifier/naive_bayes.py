@@ -61,7 +61,7 @@ class NaiveBayes(RiverConventions):
         event_time: str | None = None,
         **fields: FieldNames,
     ) -> None:
-        """`fields` are text, tokens, category, number and image, in the order of a table's row."""
+        """`fields` are named by kind, such as `text` or `number`, in the order of a table's row."""
         if unknown := fields.keys() - KINDS:
             raise TypeError(f"NaiveBayes has no option {min(unknown)!r}")
         kinds = {kind: names for kind, names in fields.items() if names is not None}

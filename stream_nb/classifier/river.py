@@ -136,8 +136,7 @@ def _memory_of(state: ModelState) -> int:
     """Of the counts and the sample, without room that has never been touched."""
     parts = [state.model.statistics, *(state.window.inside() if state.window else ())]
     return sum(
-        each.table.store.size + _bytes_of((each.sizes, each.moments, each.sample.inputs()))
-        for each in parts
+        each.table.store.size + _bytes_of((each.sums, each.sample.inputs())) for each in parts
     )
 
 

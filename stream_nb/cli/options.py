@@ -111,6 +111,8 @@ fields = _group(
     _field("category", "One of a set of values."),
     _field("number", "A number."),
     _field("image", "A PNG or JPEG image."),
+    _field("vector", "An embedding: a list of numbers. FIELD:384 also gives its length."),
+    _field("date", "A time, read as its hour, weekday and month."),
     option("--label", metavar="FIELD", help="The field that holds the class.  [default: label]"),
 )
 max_classes = option("--max-classes", type=int, help="Halt at one more than this.  [default: 1000]")

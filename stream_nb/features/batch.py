@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_nb.features.hashing import FULL_MASK, key_of, mix
 from stream_nb.intrinsics import rarely
-from stream_nb.jit import Flags, Floats, Int32s, Ints, kernel, signed, unsigned
+from stream_nb.jit import Flags, Floats, Int16s, Int32s, Ints, kernel, signed, unsigned
 from stream_nb.settings import FEATURISER_VERSION
 
 _FEW = 1023  # features; an index for this many keeps collisions rare in ordinary records
@@ -84,6 +84,9 @@ class Features(NamedTuple):
     bags: Bags
     numbers: Floats  # [record, number field]; NaN where missing
     present: Flags  # [record, field]
+    # For each of `Schema.vectors`, [record, element]: zeros where a record has none, and no
+    # elements while the field has no length.
+    vectors: tuple[Int16s, ...] = ()
 
     @classmethod
     def gather(cls, batches: Sequence[Features], rows: Ints) -> Features:
@@ -96,27 +99,47 @@ class Features(NamedTuple):
         for batch, first, own in zip(batches, firsts, places, strict=False):
             _append_rows(batch.bags, rows[own] - first, starts[own], bags)
         numbers = np.concatenate([batch.numbers for batch in batches])[rows]
-        return cls(bags, numbers, np.concatenate([batch.present for batch in batches])[rows])
+        present = np.concatenate([batch.present for batch in batches])[rows]
+        by_field = zip(*(batch.vectors for batch in batches), strict=True)
+        return cls(bags, numbers, present, tuple(_stacked(each)[rows] for each in by_field))
 
     @property
     def records(self) -> int:
         return len(self.present)
 
     def take(self, rows: Ints) -> Features:
-        return Features(self.bags.take(rows), self.numbers[rows], self.present[rows])
+        return self._with_rows(self.bags.take(rows), rows)
 
     def part(self, rows: slice) -> Features:
         """A view of some records, to be scored; its bags do not start at zero."""
         if rows.stop - rows.start == len(self.present):
             return self
-        bags = self.bags._replace(starts=self.bags.starts[rows.start : rows.stop + 1])
-        return Features(bags, self.numbers[rows], self.present[rows])
+        starts = self.bags.starts[rows.start : rows.stop + 1]
+        return self._with_rows(self.bags._replace(starts=starts), rows)
+
+    def sizes(self) -> Ints:
+        """Each record's number of features, where two elements of a vector count as one."""
+        sizes = np.diff(self.bags.starts)
+        for vectors in self.vectors:
+            sizes += np.count_nonzero(vectors, axis=1) // 2
+        return sizes
 
     def identities(self, featuriser: int = FEATURISER_VERSION) -> Ints:
         """A key for each record, equal where the model cannot tell two records apart."""
         identities, numbers = np.empty(self.records, np.int64), self.numbers.view(np.int64)
         _identify(*self.bags, numbers, self.present, featuriser > 1, identities)
+        for vectors in self.vectors:
+            _identify_vectors(vectors, identities)
         return identities
+
+    def _with_rows(self, bags: Bags, rows: Ints | slice) -> Features:
+        vectors = self.vectors and tuple(each[rows] for each in self.vectors)
+        return Features(bags, self.numbers[rows], self.present[rows], vectors)
+
+
+def _stacked(batches: Sequence[Int16s]) -> Int16s:
+    length = max(batch.shape[1] for batch in batches)
+    return np.concatenate([b if b.size else np.zeros((len(b), length), np.int16) for b in batches])
 
 
 @kernel
@@ -185,3 +208,13 @@ def _identify(
         for field in range(present.shape[1]):
             state = mix(state, present[row, field])
         out[row] = key_of(0, mix(state, 0), FULL_MASK)
+
+
+@kernel
+def _identify_vectors(vectors: Int16s, identities: Ints) -> None:
+    """Zeros add nothing, so a record with no vector is the same whatever the field's length."""
+    for row in range(len(vectors)):
+        total = unsigned(0)
+        for at in range(vectors.shape[1]):
+            total += unsigned(mix(at, 0)) * unsigned(signed(vectors[row, at]))
+        identities[row] = key_of(0, mix(mix(identities[row], total), 0), FULL_MASK)

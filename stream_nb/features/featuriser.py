@@ -8,6 +8,8 @@ from stream_nb.byte_strings import ByteStrings
 from stream_nb.features import (
     category,
     characters,
+    date,
+    descriptor,
     image,
     number,
     pairs,
@@ -15,6 +17,7 @@ from stream_nb.features import (
     text,
     tokens,
     unicode,
+    vector,
 )
 from stream_nb.features.batch import Bags, Features
 from stream_nb.features.glossary import Glossary
@@ -24,13 +27,16 @@ from stream_nb.features.tokens import TokenLists
 from stream_nb.jit import Bytes, Flags, Floats, Ints
 from stream_nb.settings import FEATURISER_VERSION, Schema
 
-_FAMILIES = {
+_FAMILIES: dict[str, tuple[str, ...]] = {
     "text": text.FAMILIES,
     "tokens": tokens.FAMILIES,
-    "image": image.FAMILIES,
+    "image": descriptor.FAMILIES,
+    "vector": vector.FAMILIES,
     "category": category.FAMILIES,
+    "date": date.FAMILIES,
     "number": number.FAMILIES,
 }
+_DESCRIPTOR = descriptor.FAMILIES[descriptor.DESCRIPTOR]
 
 
 class Family(NamedTuple):
@@ -41,6 +47,20 @@ class Family(NamedTuple):
     kind: str
     name: str
 
+    @property
+    def is_vector(self) -> bool:
+        return self.kind == "vector" or self.name == _DESCRIPTOR
+
+    @property
+    def is_textbook(self) -> bool:
+        """Whether it counts where no weights have been fitted."""
+        return self.column >= 0 and self.name not in (number.FAMILIES[number.BIN], _DESCRIPTOR)
+
+    @property
+    def evidence(self) -> str:
+        """Families with the same one get alike weights, unless the sample shows otherwise."""
+        return self.name if self.kind in ("number", "numbers") or self.is_vector else self.kind
+
 
 class FieldValues(NamedTuple):
     """What a batch of records holds, whatever its format was. Fields are in canonical order."""
@@ -48,7 +68,9 @@ class FieldValues(NamedTuple):
     texts: list[ByteStrings]  # UTF-8, for each text field
     tokens: list[TokenLists]
     images: Sequence[Callable[[int], Bytes]]  # each gives a record's pixels, when they are needed
+    vectors: list[Floats]  # [record, element]
     categories: ByteStrings | None  # field after field
+    dates: list[Floats]  # milliseconds since 1970; NaN where missing
     numbers: Floats  # [record, number field]; NaN where missing
     present: Flags  # [record, field]
 
@@ -61,7 +83,7 @@ class Featuriser:
         self._mask = (1 << schema.hash_bits) - 1 if schema.hash_bits else FULL_MASK
         self._first_families = {
             kind: _families_of_kind(self.families, kind)[:: len(names)]
-            for kind, names in _FAMILIES.items()
+            for kind, names in _names(schema).items()
         }
 
     def __call__(
@@ -77,15 +99,25 @@ class Featuriser:
             too_long.append(rows)
         for at, lists in enumerate(values.tokens):
             parts.append(tokens.featurise(lists, first["tokens"][at], mask, glossary))
+        records, vectors = len(values.present), []
         for at, pixels in enumerate(values.images):
-            parts.append(image.featurise(pixels, len(values.present), first["image"][at], mask))
+            if self.schema.featuriser == 1:
+                parts.append(image.featurise(pixels, records, first["image"][at], mask))
+            else:
+                bags, described = descriptor.featurise(pixels, records, first["image"][at], mask)
+                parts.append(bags)
+                vectors.append(described)
+        vectors += map(vector.featurise, values.vectors)
         if values.categories:
             table = characters.table_of(spelling.for_categories(*versions))
             families = first["category"]
             parts.append(category.featurise(values.categories, table, families, mask, glossary))
+        for at, times in enumerate(values.dates):
+            parts.append(date.featurise(times, first["date"][at], glossary))
         if first["number"]:
             parts.append(number.featurise(values.numbers, first["number"][0], mask))
-        return Features(Bags.side_by_side(parts), values.numbers, values.present), too_long
+        bags = Bags.side_by_side(parts or [Bags.room(records, 0)])
+        return Features(bags, values.numbers, values.present, tuple(vectors)), too_long
 
 
 @functools.lru_cache
@@ -94,20 +126,27 @@ def families_of(schema: Schema) -> tuple[tuple[Family, ...], PairLayout | None]:
     families = [
         Family(column, field.name, field.kind, name)
         for column, field in enumerate(schema.canonical)
-        for name in _FAMILIES[field.kind]
+        for name in _names(schema)[field.kind]
     ]
     layout = None
     if schema.numbers_together:
         families += [Family(-1, "", "numbers", name) for name in number.TOGETHER]
     if schema.counts_pairs:
-        categories, numbers = _families_of_kind(families, "category"), len(schema.named("number"))
+        categories, numbers = (
+            _families_of_kind(families, "category", "date"),
+            len(schema.named("number")),
+        )
         layout = PairLayout.of(categories, numbers, len(families), schema.hash_bits)
         families += [Family(-1, "", "pairs", pairs.FAMILY)] * layout.resolutions
     return tuple(families), layout
 
 
-def _families_of_kind(families: Sequence[Family], kind: str) -> range:
-    own = [at for at, family in enumerate(families) if family.kind == kind]
+def _names(schema: Schema) -> dict[str, tuple[str, ...]]:
+    return _FAMILIES | {"image": image.FAMILIES} if schema.featuriser == 1 else _FAMILIES
+
+
+def _families_of_kind(families: Sequence[Family], *kinds: str) -> range:
+    own = [at for at, family in enumerate(families) if family.kind in kinds]
     return range(own[0], own[-1] + 1) if own else range(0)
 
 

@@ -1,4 +1,7 @@
-"""Image fields: histograms of pixel values, and of colour and texture by gradient."""
+"""Image fields in featuriser 1: histograms of pixel values, and of colour and texture by gradient.
+
+Later models have a `descriptor` in their place.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -12,7 +15,7 @@ from stream_nb.overlap import in_halves
 
 FAMILIES = ("pixel values", "colour by gradient", "texture by gradient")
 
-_SHARED_FROM = 8  # images in a batch that is worth a second core
+SHARED_FROM = 8  # images in a batch that is worth a second core
 _GROUP_BYTES = 1 << 20  # of pixels that are counted in one call
 _GRADIENTS = 8
 _COLOUR_BITS = 5  # for each of red, green and blue
@@ -21,13 +24,18 @@ _TEXTURES_AT = _COLOURS_AT + (_GRADIENTS << 3 * _COLOUR_BITS)
 _BINS = _TEXTURES_AT + 256 * _GRADIENTS
 
 
-class _Images(NamedTuple):
+class Images(NamedTuple):
     pixels: Bytes  # red, green and blue of each pixel, row by row, image after image
     widths: Ints
     sizes: Ints  # in pixels
 
+    @classmethod
+    def of(cls, images: list[Bytes]) -> Images:
+        widths, sizes = np.array([(image.shape[1], image.size // 3) for image in images]).T.copy()
+        return cls(np.concatenate(images, axis=None), widths, sizes)
 
-class _Histogram(NamedTuple):
+
+class Histogram(NamedTuple):
     """An image fills few of the bins, so those are listed."""
 
     counts: Int32s
@@ -37,37 +45,35 @@ class _Histogram(NamedTuple):
 def featurise(pixels_of: Callable[[int], Bytes], records: int, family: int, mask: int) -> Bags:
     def fill(rows: slice) -> list[Bags]:
         images = map(pixels_of, range(rows.start, rows.stop))
-        return [_bags(group, family, mask) for group in _grouped(images)]
+        return [_bags(group, family, mask) for group in grouped(images)]
 
-    halves = in_halves(records, fill, records >= _SHARED_FROM)
+    halves = in_halves(records, fill, records >= SHARED_FROM)
     bags = Bags.stack([each for half in halves for each in half])
     return bags.merged()  # with few hash bits, several bins share a key
 
 
-def _grouped(images: Iterable[Bytes]) -> Iterator[list[Bytes]]:
+def grouped(images: Iterable[Bytes]) -> Iterator[Images]:
     """A kernel call for each small image would have the threads queue for the GIL."""
     group, size = [], 0
     for image in images:
         group.append(image)
         if (size := size + image.size) > _GROUP_BYTES:
-            yield group
+            yield Images.of(group)
             group, size = [], 0
     if group:
-        yield group
+        yield Images.of(group)
 
 
-def _bags(images: list[Bytes], family: int, mask: int) -> Bags:
-    widths, sizes = np.array([(image.shape[1], image.size // 3) for image in images]).T.copy()
-    bags = Bags.room(len(images), np.minimum(5 * sizes, _BINS).sum())
-    planes = np.empty((3, sizes.max()), np.int32)
-    histogram = _Histogram(np.zeros(_BINS, np.int32), np.empty(_BINS + 1, np.int32))
-    joined = _Images(np.concatenate(images, axis=None), widths, sizes)
-    _count_images(joined, family, mask, planes, histogram, bags)
+def _bags(images: Images, family: int, mask: int) -> Bags:
+    bags = Bags.room(len(images.sizes), np.minimum(5 * images.sizes, _BINS).sum())
+    planes = np.empty((3, images.sizes.max()), np.int32)
+    histogram = Histogram(np.zeros(_BINS, np.int32), np.empty(_BINS + 1, np.int32))
+    _count_images(images, family, mask, planes, histogram, bags)
     return Bags.stack([bags])  # a copy, without the room that was not used
 
 
 @inlined
-def _add(index: int, histogram: _Histogram, bins: int) -> int:
+def count_in(index: int, histogram: Histogram, bins: int) -> int:
     """Count one pixel, given how many bins are in use, and return how many are now."""
     before = histogram.counts[unsigned(index)]
     histogram.counts[unsigned(index)], histogram.used[unsigned(bins)] = before + 1, index
@@ -75,7 +81,7 @@ def _add(index: int, histogram: _Histogram, bins: int) -> int:
 
 
 @inlined
-def _count(pixels: Bytes, width: int, planes: Int32s, histogram: _Histogram) -> int:
+def _count(pixels: Bytes, width: int, planes: Int32s, histogram: Histogram) -> int:
     """Bins are found for the whole image before any is counted, so that those loops vectorise."""
     grey, colours, textures, bins = planes[0, : len(pixels) // 3], planes[1], planes[2], 0
     for at in range(len(grey)):
@@ -86,14 +92,14 @@ def _count(pixels: Bytes, width: int, planes: Int32s, histogram: _Histogram) -> 
         grey[at], colours[at] = total, _COLOURS_AT + colour * _GRADIENTS
     for at in range(len(grey)):
         for channel in range(3):
-            bins = _add(channel * 256 + pixels[unsigned(3 * at + channel)], histogram, bins)
+            bins = count_in(channel * 256 + pixels[unsigned(3 * at + channel)], histogram, bins)
     for at in range(width + 1, len(grey) - width - 1):
         textures[unsigned(at)] = _texture(grey, at, width)
     for row in range(width, len(grey) - width, width):
         for at in range(row + 1, row + width - 1):
             texture = textures[unsigned(at)]
-            bins = _add(colours[unsigned(at)] + (texture & _GRADIENTS - 1), histogram, bins)
-            bins = _add(_TEXTURES_AT + texture, histogram, bins)
+            bins = count_in(colours[unsigned(at)] + (texture & _GRADIENTS - 1), histogram, bins)
+            bins = count_in(_TEXTURES_AT + texture, histogram, bins)
     return bins
 
 
@@ -116,7 +122,7 @@ def _texture(grey: Int32s, at: int, width: int) -> int:
 
 @kernel
 def _count_images(
-    images: _Images, family: int, mask: int, planes: Int32s, histogram: _Histogram, out: Bags
+    images: Images, family: int, mask: int, planes: Int32s, histogram: Histogram, out: Bags
 ) -> None:
     """The bins of the three families stand in one histogram:
 

@@ -28,6 +28,7 @@ _UUID = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)")
 _CATEGORY_WORDS = 2  # a longer value is text, however often it repeats
 _IMAGES = ("iVBORw0KGgo", "/9j/")  # how PNG and JPEG files start in base64
+_VECTOR = 32  # a list of so many numbers is taken for an embedding
 _LABELS = (
     *("label", "class", "type", "category", "target", "y", "tag"),
     *("team", "queue", "department", "intent", "sentiment", "verdict"),
@@ -130,7 +131,11 @@ def choose_flags(fields: Sequence[FieldSummary], label: str) -> list[str]:
     def unlikeliness(field: FieldSummary) -> tuple[bool, int, bool, int]:
         return field.path != label, _label_rank(field.path), field.distinct < 2, field.distinct
 
-    singles = [each for each in _usable(fields) if each.kind != "tokens" and "*" not in each.path]
+    singles = [
+        each
+        for each in _usable(fields)
+        if each.kind not in ("tokens", "vector") and "*" not in each.path
+    ]
     if not (chosen := min(reversed(singles), key=unlikeliness, default=None)):
         return []
     flags = field_flags([field for field in fields if field is not chosen])
@@ -168,10 +173,12 @@ def listed(names: Sequence[str]) -> str:
 
 
 def _leaves(path: str, value: Any, depth: int = 1) -> Iterator[tuple[str, Any]]:
-    """A value's paths. A list of strings is one value, and so is a map of counts."""
+    """A value's paths. A list of strings is one value, and so is a map of counts or a vector."""
     if value is None or value in ("", [], {}) or depth > limits.NESTING:
         return
-    if isinstance(value, list) and not all(isinstance(each, str) for each in value):
+    if _is_vector(value):
+        yield path, value
+    elif isinstance(value, list) and not all(isinstance(each, str) for each in value):
         for at, each in enumerate(value[: limits.FIELDS]):
             step = "*" if isinstance(each, dict | list) else at
             yield from _leaves(f"{path}.{step}", each, depth + 1)
@@ -184,12 +191,19 @@ def _leaves(path: str, value: Any, depth: int = 1) -> Iterator[tuple[str, Any]]:
         yield path, value
 
 
+def _is_vector(value: Any) -> bool:
+    types = set(map(type, value)) if isinstance(value, list) else set()
+    return float in types and types <= {int, float} and _VECTOR <= len(value) <= limits.VECTOR
+
+
 def _distinct(values: list[Any]) -> int:
     return len(set(map(repr, values)))
 
 
 def _kind(path: str, values: list[Any]) -> str:
     distinct, listed = _distinct(values), "*" in path.split(".")
+    if all(map(_is_vector, values)):
+        return "vector"
     if all(isinstance(value, list | dict) for value in values):
         return "tokens"
     is_text = all(isinstance(value, str) for value in values)

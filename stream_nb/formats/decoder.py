@@ -25,9 +25,10 @@ from stream_nb.formats.msgpack import MsgpackFormat
 from stream_nb.formats.numbers import read_numbers
 from stream_nb.formats.registry import RegistryFormat
 from stream_nb.formats.schemas import SchemaSource
-from stream_nb.formats.times import read_times, with_timestamps
+from stream_nb.formats.times import read_dates, read_times, with_timestamps
 from stream_nb.formats.tokens import read_tokens
-from stream_nb.jit import Flags, Int32s, Ints, kernel
+from stream_nb.formats.vectors import read_vectors
+from stream_nb.jit import Flags, Floats, Int32s, Ints, kernel
 from stream_nb.model.statistics import Examples
 from stream_nb.settings import KINDS, TIMESTAMP, WAS, WEIGHT, ReadOptions, Schema
 
@@ -85,7 +86,7 @@ class RecordDecoder:
         label = len(names) if labeled else self._skipped_label
         self._add_metadata = MetadataReader(self.paths, labeled, self._key_format, label)
         self._featurise = Featuriser(schema)
-        self._is_scalar = np.isin(kinds, ["text", "category"])
+        self._is_scalar = np.isin(kinds, ["text", "category", "date"])
         edges = pairwise(accumulate(map(kinds.count, KINDS), initial=0))
         self._ranges = dict(zip(KINDS, starmap(range, edges), strict=True))
         self._classes = frozenset(options.classes or ())
@@ -134,7 +135,12 @@ class RecordDecoder:
         return RecordBatch(columns, features, examples, source, glossary)
 
     def message(self, error: int) -> str:
-        return reasons.message(int(error), self.names)
+        message, (code, column) = reasons.message(int(error), self.names), reasons.split(int(error))
+        if code == reasons.VECTOR_LENGTH and (
+            length := self.schema.lengths.get(self.names[column])
+        ):
+            return f"{message}, which have {length:,} numbers"
+        return message
 
     def _mark_idle(self, columns: Columns, source: ConsumerRecords) -> None:
         """Mark the records of a keyed topic that this reader has nothing to do with."""
@@ -165,7 +171,21 @@ class RecordDecoder:
             present[:, some.start :] = ~np.isnan(numbers)
         texts = [ByteStrings(data, bounds[0, at], bounds[1, at]) for at in ranges["text"]]
         images = [ImageColumn(columns, column).pixels for column in ranges["image"]]
-        return FieldValues(texts, tokens, images, categories, numbers, present)
+        vectors, dates = [], []
+        for column in ranges["date"]:
+            dates.append(read_dates(columns, column))
+            present[:, column] = ~np.isnan(dates[-1])
+        for column in ranges["vector"]:
+            vectors.append(self._vectors(columns, column))
+            present[:, column] = vectors[-1].any(axis=1)
+        return FieldValues(texts, tokens, images, vectors, categories, dates, numbers, present)
+
+    def _vectors(self, columns: Columns, column: int) -> Floats:
+        teaching = np.zeros(len(columns.errors), np.bool_)
+        if self._labeled:
+            _, starts, ends = columns.spans[len(self._is_scalar)].T
+            teaching = ends > starts
+        return read_vectors(columns, column, self.names[column], self.schema.lengths, teaching)
 
     def _examples(self, columns: Columns, features: Features) -> Examples:
         records, label = len(columns.errors), len(self._is_scalar)

@@ -81,6 +81,7 @@ class Predictor:
     ) -> Iterator[tuple[slice, Predictions]]:
         """Decode and score the records, in slices small enough for the number of classes."""
         most = records.size
+        self.decoder.schema.lengths.update(model.schema.lengths)  # it may be a newer snapshot's
         if self.options.explain:
             # Where hashes collide, a shared glossary would show one record another's words.
             most = 1 if model.schema.hash_bits else _EXPLAINED_AT_ONCE

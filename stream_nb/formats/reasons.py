@@ -78,6 +78,8 @@ NO_ID = _code("no_id", "the record has no id in {}")
 NO_INPUT = _code("no_input", "no input with the label's id came within --label-wait")
 LATE_LABEL = _code("late_label", "the label came more than --label-wait after its input")
 PAIR_TOO_LARGE = _code("too_large", "the input with its label is too large for the labeled topic")
+BAD_VECTOR = _code("bad_vector", f"{{}} is not a list of up to {limits.VECTOR:,} finite numbers")
+VECTOR_LENGTH = _code("vector_length", "{} has the wrong length for the model's vectors")
 
 
 @inlined

@@ -25,17 +25,28 @@ def with_timestamps(columns: Columns, timestamps: Ints) -> Columns:
 
 def read_times(columns: Columns, column: int, in_milliseconds: bool = False) -> Ints:
     """ISO 8601, or a count of seconds or milliseconds. A record with neither is rejected."""
-    spans, dates = columns.spans[column].copy(), np.full(len(columns.errors), np.nan)
-    _parse_dates(columns.data, spans, dates)
-    counts = parse_floats(columns.data, spans)
-    if not in_milliseconds:
-        counts[np.abs(counts) < _MOST_SECONDS] *= 1000
-    times = np.where(np.isnan(dates), counts, dates)
+    times = _parse_times(columns, column, in_milliseconds)
     if not np.isfinite(times).all():
         columns.reject(np.isnan(times), reasons.NO_TIME, column)
         columns.reject(np.isinf(times), reasons.BAD_TIME, column)
         times[~np.isfinite(times)] = 0
     return np.floor(times.clip(-_FURTHEST, _FURTHEST)).astype(np.int64)
+
+
+def read_dates(columns: Columns, column: int) -> Floats:
+    """Likewise for a date field, which may be missing: it is then NaN."""
+    times = _parse_times(columns, column, False)
+    columns.reject(bad := np.abs(times) > _FURTHEST, reasons.BAD_TIME, column)
+    return np.where(bad, np.nan, times)
+
+
+def _parse_times(columns: Columns, column: int, in_milliseconds: bool) -> Floats:
+    spans, dates = columns.spans[column].copy(), np.full(len(columns.errors), np.nan)
+    _parse_dates(columns.data, spans, dates)
+    counts = parse_floats(columns.data, spans)
+    if not in_milliseconds:
+        counts[np.abs(counts) < _MOST_SECONDS] *= 1000
+    return np.where(np.isnan(dates), counts, dates)
 
 
 @kernel

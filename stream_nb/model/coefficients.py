@@ -8,7 +8,8 @@ is the textbook's:
     score = trust * fitted score + (1 - trust) * textbook score / temperature
 
 The temperature was fitted for the median length. Like a standard deviation, it grows with the
-square root of the length. A length is a number of distinct features.
+square root of the length. A length is a number of distinct features. Fields that are not text keep
+their fitted weights at any length.
 """
 
 from typing import NamedTuple
@@ -67,7 +68,9 @@ class Coefficients(NamedTuple):
             bounds, temperatures = _ranges(fitted.lengths, fitted.temperature)
             trust = np.array(_TRUST)[:, None]
             tempered = (1 - trust) / temperatures[:, None]
-        table = WeightTable(bounds, trust * fitted.components + tempered * textbook, True)
+        of_text = [family.kind in ("text", "tokens") for family in scorer.families]
+        faded = trust * fitted.components + tempered * textbook
+        table = WeightTable(bounds, np.where(of_text, faded, fitted.components), True)
         biases = trust * [fitted.biases.get(name, 0.0) for name in classes]
         return cls(table, trust + tempered, biases)
 

@@ -5,47 +5,62 @@ Such evidence is estimated once without each fold of the sample, and scores the 
 
 import math
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 import numpy as np
 
 from stream_nb.features.batch import Features
 from stream_nb.jit import Floats, Ints
-from stream_nb.model import products
 from stream_nb.model.covariance import JointGaussians
 from stream_nb.model.scorer import Scorer
+from stream_nb.model.sums import Sums
+from stream_nb.model.vectors import Discriminant, inverse_covariance
 
 _FOLDS = 10  # so no fold is more than a tenth of all that was learned
 
 
-def cross_validate(
+class HeldOut(NamedTuple):
+    components: Ints
+    terms: Floats  # [input, one of `components`, class]
+
+
+def covariances(
     scorer: Scorer,
     features: Features,
     copies: Ints,
     again: Ints,
     lock: AbstractContextManager[object],
-) -> Floats:
-    """[input, component of `scorer.cross_validated`, class], given their learned `copies`.
+) -> list[HeldOut]:
+    """Score numbers together and vectors, where copies[input, class] were learned.
 
     The inputs in `again` follow, scored as learned.
     """
+    if not len(components := np.concatenate([scorer.together, scorer.vectors])):
+        return []
     inputs, classes = copies.shape
-    out = np.zeros((inputs + len(again), len(scorer.cross_validated), classes))
-    if not out.size:
-        return out
     with lock:
-        statistics, numbers = scorer.statistics, features.numbers
-        sums, sizes = statistics.products[:classes].copy(), statistics.sizes[:classes, 0].copy()
-    share = np.abs(copies).sum() / max(sizes.sum(), 1)
-    folds, active = min(max(math.ceil(_FOLDS * share), 1), _FOLDS), sizes > 0
-    out[inputs:] = JointGaussians.of(sums, numbers.shape[1], active).terms(numbers[again])
+        sums = scorer.statistics.sums.copy(slice(classes))
+    share = np.abs(copies).sum() / max(sums.sizes[:, 0].sum(), 1)
+    folds = min(max(math.ceil(_FOLDS * share), 1), _FOLDS)
+    out = np.empty((inputs + len(again), len(components), classes))
+    out[inputs:] = _terms(scorer, sums, features.take(again))
     for fold in range(folds):
         held = np.arange(fold, inputs, folds)
         rows, labels = np.nonzero(copies[held])
-        records, weights = (
-            (numbers[held[rows]], labels.astype(np.int32)),
-            copies[held[rows], labels],
-        )
-        sums = products.added(sums, *records, -weights)
-        out[held] = JointGaussians.of(sums, numbers.shape[1], active).terms(numbers[held])
-        sums = products.added(sums, *records, weights)
-    return out
+        records, weights = features.take(held[rows]), copies[held[rows], labels]
+        sums = sums.with_records(records, labels.astype(np.int32), -weights)
+        out[held] = _terms(scorer, sums, features.take(held))
+        sums = sums.with_records(records, labels.astype(np.int32), weights)
+    return [HeldOut(components, out)]
+
+
+def _terms(scorer: Scorer, sums: Sums, features: Features) -> Floats:
+    terms = []
+    if len(scorer.together):
+        gaussians = JointGaussians.of(sums.products, sums.moments.shape[1], sums.sizes[:, 0] > 0)
+        terms.append(gaussians.terms(features.numbers))
+    for own, sizes, vectors in zip(
+        sums.vectors, scorer.vector_sizes(sums), features.vectors, strict=True
+    ):
+        terms.append(Discriminant.of(own, sizes, inverse_covariance(own, sizes)).terms(vectors)[0])
+    return np.concatenate(terms, axis=1)

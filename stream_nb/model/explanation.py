@@ -99,7 +99,7 @@ def _largest_parts(
         Parts(by_feature, name_feature),
         Parts(by_family, lambda at: (families[at].field, families[at].name, None)),
         Parts(by_field, name_field),
-        *joint_parts(model, record, glossary, view.distributions.together, weights.rows[0], pair),
+        *joint_parts(model, record, glossary, view.distributions, weights.rows[0], pair),
     ]
     amounts = np.concatenate([group.amounts for group in groups])
     firsts = np.cumsum([0, *(len(group.amounts) for group in groups)]).tolist()
@@ -132,7 +132,7 @@ def _field_margins(
         Bags.room(fields, 0), np.full((fields, numbers), np.nan), np.diag(record.present[0])
     )
     np.fill_diagonal(pieces.numbers[fields - numbers :], record.numbers[0])
-    margins, alone = np.empty(fields), view.distributions._replace(together=None)
+    margins, alone = np.empty(fields), view.distributions._replace(together=None, vectors=())
     for some in model.batches(fields):
         sums = model.scorer.log_likelihoods(pieces.part(some), alone, weights)[0][:, 0]
         margins[some] = sums[:, pair[0]] - sums[:, pair[1]]

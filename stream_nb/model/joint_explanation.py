@@ -1,17 +1,19 @@
-"""The parts of an explanation that several fields give together."""
+"""The parts of an explanation that several fields, or a vector's elements, give together."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_nb.features import pairs
+from stream_nb.features import descriptor, pairs
 from stream_nb.features.batch import Features
+from stream_nb.features.featuriser import Family
 from stream_nb.features.glossary import Glossary
 from stream_nb.features.hashing import HASH_BITS
 from stream_nb.jit import Floats, Ints
 from stream_nb.model.covariance import JointGaussians
 from stream_nb.model.model import Model
+from stream_nb.model.scorer import Distributions
 
 _NAMED_NUMBERS = 3
 
@@ -27,16 +29,30 @@ def joint_parts(
     model: Model,
     record: Features,
     glossary: Glossary,
-    together: JointGaussians | None,
+    distributions: Distributions,
     weights: Floats,
     classes: Ints,
 ) -> Iterator[Parts]:
     """What they add to the log odds of two classes, with these weights of the components."""
     scorer = model.scorer
-    if together:
+    for at, discriminant, (vector,) in zip(
+        scorer.vectors, distributions.vectors, record.vectors, strict=True
+    ):
+        if vector.any() and len(vector) == len(discriminant.centre):
+            yield _vector(scorer.families[at], weights[at] * discriminant.margins(vector, classes))
+    if together := distributions.together:
         yield _numbers(model, record, together.only(classes), weights[scorer.together])
     if weights[scorer.pairs].any():
         yield _pairs(model, record, glossary, weights[scorer.pairs], classes)
+
+
+def _vector(family: Family, margins: Floats) -> Parts:
+    """A part for each thing that an image's descriptor describes; a user's vector is one part."""
+    if family.kind == "vector":
+        return Parts(margins.sum(keepdims=True), lambda _: (family.field, family.name, None))
+    names, firsts = list(descriptor.PARTS), np.cumsum([0, *descriptor.PARTS.values()])[:-1]
+    amounts = np.add.reduceat(margins, firsts)
+    return Parts(amounts, lambda at: (family.field, family.name, names[at]))
 
 
 def _numbers(model: Model, record: Features, gaussians: JointGaussians, weights: Floats) -> Parts:

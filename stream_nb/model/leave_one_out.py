@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from stream_nb.features.batch import Bags, Features
 from stream_nb.features.hashing import family_of
 from stream_nb.jit import Flags, Floats, Ints, kernel, unsigned
-from stream_nb.model import moments
-from stream_nb.model.cross_validation import cross_validate
+from stream_nb.model import cross_validation, moments
 from stream_nb.model.likelihood import Smoothing, WeightTable, log_smoothed
 from stream_nb.model.sample import SampledInputs
 from stream_nb.model.scorer import PARALLEL_FEATURES, Scorer, Totals
@@ -67,13 +66,16 @@ def score_sample(
     weights = np.concatenate([np.ones(inputs), repeats[repeats > 0]])
     as_new, usable = np.arange(len(chosen)) < inputs, np.zeros(len(chosen), np.bool_)
     fitted = sample.features.take(np.arange(inputs))
-    by_folds = cross_validate(scorer, fitted, copies, chosen[inputs:], lock)
+    by_folds = cross_validation.covariances(scorer, fitted, copies, chosen[inputs:], lock)
 
     def score(some: Ints) -> list[ScoredInputs]:
         features = sample.features.take(chosen[some])
         own = widened(copies[chosen[some]].T, len(statistics.classes)).T
         scores, log_prior, known = leave_out(scorer, features, own * as_new[some, None])
-        scores[:, scorer.cross_validated, :classes] = by_folds[some]
+        for held_out in by_folds:
+            scores[:, held_out.components, :classes] = held_out.terms[some]
+        for vectors in features.vectors:
+            known |= vectors.any(axis=1)
         if len(predictors) < components:
             scores[:, (scorer.textbook_weights == 0) & ~np.isin(range(components), predictors)] = 0
             scores = np.add.reduceat(scores, predictors, axis=1)
@@ -113,7 +115,7 @@ def leave_out(scorer: Scorer, features: Features, copies: Ints) -> tuple[Floats,
     entries, store = np.empty(features.bags.bound(), np.int64), statistics.table.store
     _subtract(store, scorer.smoothing, features.bags, copies, documents, entries, totals)
     if whole.numbers is not None:
-        sums = moments.sums(statistics.moments)
+        sums = moments.sums(statistics.sums.moments)
         totals = totals._replace(numbers=moments.describe_without(sums, features.numbers, copies))
     distributions = scorer.estimate(totals)
     ones = WeightTable(np.empty(0, np.int64), np.ones((1, len(scorer.textbook_weights))), True)

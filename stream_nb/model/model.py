@@ -139,6 +139,7 @@ class Model:
         with self.learning_lock, self._scoring_lock:
             self._view = None
             self.statistics.merge(other)
+            self.schema.lengths.update(other.schema.lengths)
 
     def take(self, other: Model) -> None:
         """Add the counts of a model of the same settings, which must not be used again."""
@@ -148,6 +149,7 @@ class Model:
             else:
                 self.statistics, self.scorer = other.statistics, other.scorer
                 self._view = self._arrangement = None
+                self.schema.lengths.update(other.schema.lengths)
 
     def export(self) -> StatisticsCopy:
         """A copy of the counts. Cells at zero leave memory if they are most, or were undone."""
@@ -178,6 +180,8 @@ class Model:
             enough = len(classes) > 1 and sample.fitted() >= leave_one_out.FEWEST
             flooding, scored = floods.detect(sample) if enough else ([], 1)
             self._discount(flooding, scored)
+            if self.schema.vectors:
+                scorer.invert_covariances()  # here, where scoring need not wait for it
         weights = Weights(self.scoring, records, None, {})
         order, lock = np.array([statistics.classes[name] for name in classes]), self.learning_lock
         predictors = weighting.predictors(scorer)

@@ -21,7 +21,7 @@ from stream_nb.jit import Flags, Floats, Int32s, Ints, kernel
 from stream_nb.model.table import CountColumns, Table
 
 INPUTS = 4096
-_FEATURES = 4_000_000  # long documents and images fill this first, and so keep fewer inputs
+_FEATURES = 4_000_000  # long documents and vectors fill this first, and so keep fewer inputs
 _LARGEST = _FEATURES // 16  # features of one input, which would otherwise crowd out the rest
 _SPARE = 1.25  # times the sample is kept, so that it stays whole when a fifth is retracted
 _DEPLETED = 0.4  # of its size; a sample with less is filled up to that from the reserve
@@ -40,7 +40,7 @@ class SampledInputs(NamedTuple):
 
     def fitted(self) -> int:
         """How many inputs, from the first, the weights are fitted on."""
-        sizes = np.diff(self.features.bags.starts)
+        sizes = self.features.sizes()
         whole = min(_room(sizes, 1), int(np.searchsorted(self.identities, self.ceiling)))
         return max(whole, _room(sizes, _DEPLETED))
 
@@ -97,8 +97,8 @@ class Sample:
         self._changed = True
         if len(new):
             self._batches.append((identities[new], features.take(new)))
-            self._candidates += len(self._batches[-1][1].bags.keys) + len(new)
-            if self._candidates > max(len(self._batches[0][1].bags.keys) // 2, _FEW_CANDIDATES):
+            self._candidates += _room_taken(self._batches[-1][1]) + len(new)
+            if self._candidates > max(_room_taken(self._batches[0][1]) // 2, _FEW_CANDIDATES):
                 self._select()
 
     def merge(self, other: SampledInputs) -> None:
@@ -133,7 +133,7 @@ class Sample:
         """Keep the sample, the frequent inputs and the reserve. `stale` ones leave the reserve."""
         offered, batches = zip(*self._batches, strict=True)
         identities, rows = np.unique(np.concatenate(offered), return_index=True)
-        sizes = np.concatenate([np.diff(each.bags.starts) for each in batches])[rows]
+        sizes = np.concatenate([each.sizes() for each in batches])[rows]
         copies = self._copies.export()
         if self._has_undone:  # above the ceiling, more copies can be undone than were counted
             copies = copies.where((copies.keys < self._ceiling) | (copies.occurrences > 0))
@@ -161,6 +161,10 @@ class Sample:
         self._batches = [(identities[kept], Features.gather(batches, rows[kept]))]
         self._depleted = _room(sizes[kept], _DEPLETED) == np.count_nonzero(kept)
         self._candidates, self._changed = 0, False
+
+
+def _room_taken(features: Features) -> int:
+    return len(features.bags.keys) + sum(each.size for each in features.vectors) // 2
 
 
 def _room(sizes: Ints, share: float) -> int:

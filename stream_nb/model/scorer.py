@@ -4,11 +4,13 @@
     P(c | x) = exp(score(c)) / sum over classes j of exp(score(j))
 
 P(c) is in proportion to the class's size. `likelihood` gives log P(x_k | c) for counted features,
-and `moments` for numbers. Textbook Naive Bayes has no biases, and its weights are 1 or 0. Fitted
-ones come from `coefficients`, and also weigh the components of `interactions` and `covariance`.
+`moments` for numbers and `vectors` for vectors and images. Textbook Naive Bayes has no biases, and
+its weights are 1 or 0. Fitted ones come from `coefficients`, and also weigh the components of
+`interactions` and `covariance`.
 """
 
 from collections.abc import Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +25,9 @@ from stream_nb.model.covariance import JointGaussians
 from stream_nb.model.interactions import Interactions
 from stream_nb.model.likelihood import Estimates, Parameters, Smoothing, WeightTable, Workspace
 from stream_nb.model.statistics import Statistics
+from stream_nb.model.sums import Sums
 from stream_nb.model.table import CountColumns
+from stream_nb.model.vectors import Discriminant, inverse_covariance
 from stream_nb.settings import EVENT_MODELS, ScoringOptions
 
 PARALLEL_FEATURES = 30_000  # so many are worth a second core
@@ -55,6 +59,7 @@ class Distributions(NamedTuple):
     features: Estimates
     numbers: Floats | None  # as `moments.gaussians` gives them
     together: JointGaussians | None = None  # None unless it has a weight
+    vectors: tuple[Discriminant, ...] = ()
 
 
 class Scorer:
@@ -68,15 +73,13 @@ class Scorer:
         self.smoothing = Smoothing(alpha, np.log1p(np.arange(1 << 14) / alpha))
         rows, weights, groups = [], list[float](), list[int]()
         for family in families:
-            is_value = family.kind in ("category", "number") or family.column < 0
+            is_value = family.kind not in ("text", "tokens", "image") or family.is_vector
             event_model = EVENT_MODELS.index("multinomial" if is_value else scoring.event_model)
             bands = likelihood.BANDS if family.kind in ("text", "tokens") else 1
             is_content = family.name != text.FAMILIES[text.LENGTH]
             rows.append((event_model, family.column, len(weights), bands, is_content))
             groups += [len(weights)] * bands
-            weights += [
-                float(family.name != number.FAMILIES[number.BIN] and family.column >= 0)
-            ] * bands
+            weights += [float(family.is_textbook)] * bands
             if bands > 1:  # exclusiveness, which textbook scoring ignores
                 groups.append(len(weights))
                 weights.append(0.0)
@@ -89,17 +92,37 @@ class Scorer:
         self.families = [families[at] for at in np.searchsorted(firsts, groups, "right") - 1]
         kinds = np.array([family.kind for family in self.families])
         self.together, self.pairs = (np.flatnonzero(kinds == each) for each in ("numbers", "pairs"))
-        self.cross_validated = self.together  # the components that leave-one-out does not score
+        self.vectors = np.flatnonzero([family.is_vector for family in self.families])
+        self._is_diagonal, self._inverses_last_until = scoring.weighting == "off", -1
+        self._inverses: list[Floats] = []
 
     def with_covariances(self, distributions: Distributions, weights: WeightTable) -> Distributions:
         """Add those that these weights use, from the counts as they are."""
-        statistics = self.statistics
-        if not (len(self.together) and weights.use(self.together)):
-            return distributions
-        numbers, active = statistics.schema.numbers_together, distributions.features.active[0]
-        return distributions._replace(
-            together=JointGaussians.of(statistics.products, numbers, active)
-        )
+        sums, together, vectors = self.statistics.sums, None, tuple[Discriminant, ...]()
+        if len(self.together) and weights.use(self.together):
+            active = distributions.features.active[0]
+            together = JointGaussians.of(sums.products, sums.moments.shape[1], active)
+        if sums.vectors:
+            if self._is_diagonal or self.statistics.changes > self._inverses_last_until:
+                self.invert_covariances()
+            by_field = zip(sums.vectors, self.vector_sizes(sums), self._inverses, strict=True)
+            vectors = tuple(starmap(Discriminant.of, by_field))
+        return Distributions(*distributions[:2], together, vectors)
+
+    def invert_covariances(self) -> None:
+        """Those of vectors. That takes milliseconds or more, so an inverse is kept until the next
+        fit, or until an eighth of the records have changed. The means are always current.
+        """
+        sums, sizes = self.statistics.sums, self.vector_sizes(self.statistics.sums)
+        by_field = zip(sums.vectors, sizes, strict=True)
+        self._inverses = [inverse_covariance(*each, self._is_diagonal) for each in by_field]
+        fewest = min(int(each.sum()) for each in sizes)
+        self._inverses_last_until = self.statistics.changes + fewest // 8
+
+    def vector_sizes(self, sums: Sums) -> list[Ints]:
+        """For each of the schema's vectors, the records of each active class that had one."""
+        sizes = sums.sizes
+        return [sizes[:, 1 + self.families[at].column] * (sizes[:, 0] > 0) for at in self.vectors]
 
     def interactions(self) -> Interactions:
         statistics = self.statistics
@@ -118,8 +141,8 @@ class Scorer:
             log_absent = self.log_absent(statistics.histogram(), self.documents(sizes)[0])[None]
         else:
             log_absent = np.zeros((1, len(self._families), sizes.shape[1]))
-        if statistics.moments.size:
-            numbers = moments.describe(moments.sums(statistics.moments))[None]
+        if statistics.sums.moments.size:
+            numbers = moments.describe(moments.sums(statistics.sums.moments))[None]
         return Totals(sizes, table.totals[None], table.vocabulary[None], log_absent, numbers)
 
     def documents(self, sizes: Ints) -> Ints:
@@ -165,7 +188,7 @@ class Scorer:
 
         With `left_out`, the components are kept apart as [record, component, class].
         """
-        (estimates, gaussians, together), (bags, numbers, present) = distributions, features
+        (estimates, gaussians, together, _), (bags, numbers, present, _) = distributions, features
         records, components, classes = len(present), len(self.groups), estimates.active.shape[1]
         out = np.zeros((records, 1 if left_out is None else components, classes))
         known, ranges = np.zeros(records, np.bool_), np.empty(records, np.int64)
@@ -186,6 +209,10 @@ class Scorer:
             moments.add_log_densities(normal, numbers, ranges, np.empty(classes), out, known)
         if together:
             _add_weighted(together.terms(numbers), self.together, weights.rows, ranges, out)
+        for at, discriminant in enumerate(distributions.vectors):
+            terms, has_vector = discriminant.terms(features.vectors[at])
+            _add_weighted(terms, self.vectors[at : at + 1], weights.rows, ranges, out)
+            known |= has_vector
         if len(self.pairs) and weights.use(self.pairs):
             terms = self.interactions().terms(features, left_out)
             _add_weighted(terms, self.pairs, weights.rows, ranges, out)

@@ -14,10 +14,12 @@ from stream_nb.features.batch import Bags, Features
 from stream_nb.features.featuriser import families_of
 from stream_nb.features.hashing import FULL_MASK, mix
 from stream_nb.jit import Flags, Int32s, Ints, kernel, unsigned
-from stream_nb.model import moments, products
+from stream_nb.model import moments
 from stream_nb.model.floods import Floods
 from stream_nb.model.sample import Sample, SampledInputs
-from stream_nb.model.table import CountColumns, PackedCounts, Table, narrowed, padded, widened
+from stream_nb.model.sums import Sums
+from stream_nb.model.table import CountColumns, PackedCounts, Table, narrowed
+from stream_nb.model.vectors import LARGEST_PRODUCT
 from stream_nb.settings import BUCKETS, Schema, WindowSize
 
 # Sums of weights, and of weights times feature counts, that no 64-bit counter overflows under.
@@ -56,12 +58,14 @@ class StatisticsCopy(NamedTuple):
     schema: Schema
     records: int
     classes: list[str]
-    sizes: Ints  # [class] -> records, then records that have each field
-    moments: Ints  # [class, number field, digit]
-    products: Ints  # as `products.empty` lays them out
+    sums: Sums
     counts: PackedCounts
     sample: SampledInputs
     window: WindowCopy | None = None  # if the rest is the sum of a window's buckets
+
+    @property
+    def sizes(self) -> Ints:
+        return self.sums.sizes
 
     def digest(self) -> str:
         """A fingerprint of the fields and of every count that is not zero, by class name."""
@@ -74,13 +78,12 @@ class StatisticsCopy(NamedTuple):
             msgspec.json.encode([schema.canonical, schema.hash_bits, *versions])
         )
         for name, at in sorted((name, at) for at, name in enumerate(self.classes)):
-            words = np.concatenate([lanes[at].view(np.int64), self.sizes[at], *self.moments[at]])
-            places = np.flatnonzero(self.products[at])
-            if len(places):
-                cells = np.unravel_index(places, self.products.shape[1:])
-                words = np.concatenate([words, *cells, self.products[at][cells]])
+            words = np.concatenate([lanes[at].view(np.int64), self.sums.words(at)])
             if words.any():
                 digest.update(msgspec.json.encode(name) + words.astype("<i8").tobytes())
+        for at, (_, products) in enumerate(self.sums.vectors):
+            if products.any():
+                digest.update(b"%d" % at + products.astype("<i8").tobytes())
         return digest.hexdigest()
 
     def without_traces(self) -> StatisticsCopy:
@@ -89,8 +92,7 @@ class StatisticsCopy(NamedTuple):
         That is the name of a class that they alone had, and the sample's ceiling, which is the
         hash of some input.
         """
-        used, copies = self.sizes.any(axis=1) | self.moments.any(axis=(1, 2)), self.sample.copies
-        used |= self.products.any(axis=(1, 2, 3))
+        used, copies = self.sums.used(), self.sample.copies
         used[copies.classes] = True
         for block in self.counts.blocks:
             used[block.classes] = True
@@ -102,19 +104,20 @@ class StatisticsCopy(NamedTuple):
             ceiling=self.sample.ceiling & -_CEILING_STEP,
         )
         classes, counts = list(compress(self.classes, used)), PackedCounts(blocks)
-        sums = self.sizes[used], self.moments[used], self.products[used]
         if window := self.window:
             buckets = [b._replace(statistics=b.statistics.without_traces()) for b in window.buckets]
             window = window._replace(buckets=buckets)
-        parts = classes, *sums, counts, sample, window
+        parts = classes, self.sums.copy(used), counts, sample, window
         return StatisticsCopy(self.schema, self.records, *parts)
 
     def magnitudes(self) -> tuple[float, float]:
         """The largest counter of records, and the sum of occurrences, whatever their signs."""
         blocks, sample = self.counts.blocks, self.sample
-        counters = self.sizes, self.moments >> moments.DIGIT_BITS, *(b.documents for b in blocks)
+        sizes, digits, _, vectors = self.sums
+        counters = sizes, digits >> moments.DIGIT_BITS, *(b.documents for b in blocks)
         records = max(np.abs(each, dtype=np.float64).max(initial=0) for each in counters)
         occurrences = sum(np.abs(block.occurrences, dtype=np.float64).sum() for block in blocks)
+        occurrences += sum(np.abs(v.products, dtype=np.float64).max(initial=0) for v in vectors)
         sampled = (sample.all_copies() * np.maximum(sample.features.bags.totals(), 1)).sum()
         return float(records), float(max(occurrences, sampled))
 
@@ -152,25 +155,29 @@ class Statistics:
     """All but the sample is what is scored, and so lacks the excess of any floods."""
 
     def __init__(self, schema: Schema, families: int) -> None:
-        fields, numbers = len(schema.fields), len(schema.named("number"))
         self.schema = schema
         self.records = self.undone = 0  # the first is net of the second
+        self.changes = 0  # copies of records that were added or taken away, where there are vectors
         self.classes: dict[str, int] = {}
-        self.sizes = np.zeros((0, 1 + fields), np.int64)
-        self.moments = np.zeros((0, numbers, moments.DIGITS), np.int64)
-        self.products = products.empty(schema.numbers_together)
+        self.sums = Sums.empty(schema)
         self.table, self.pairs = Table(families), families_of(schema)[1]
         self.sample = self._empty_sample()
         self.floods: Floods | None = None
         self._histogram: Table | None = None
         self._magnitudes = 0.0, 0.0  # no less than those of a copy
 
+    @property
+    def sizes(self) -> Ints:
+        return self.sums.sizes
+
     def learn(self, examples: Examples) -> None:
         """Past the limit of the counters, raise an error and change nothing."""
         features, names, labels, was, weights, undoing, _ = examples
         used, totals = np.zeros(len(names) + 1, np.bool_), features.bags.totals()
-        if self.pairs:
-            totals += self.pairs.size
+        if self.pairs or features.vectors:
+            totals += LARGEST_PRODUCT * len(features.vectors) + (
+                self.pairs.size if self.pairs else 0
+            )
         records, corrections, weight, occurrences = _survey(labels, was, weights, totals, used)
         self._check_room(weight, occurrences)
         index = np.zeros(len(used), np.int32)
@@ -193,9 +200,7 @@ class Statistics:
             self._magnitudes = other.magnitudes()
         index = np.array(self.add_classes(other.classes), np.int64)
         self.records += other.records
-        self.sizes[index] += other.sizes
-        self.moments[index] += other.moments
-        self._add_products(other.products, index)
+        self._add_sums(other.sums, index, 1)
         self.table.add_packed(other.counts, index)
         self._merge_sample(other.sample, index)
         self._histogram = None
@@ -206,9 +211,7 @@ class Statistics:
         """Take away a part that was added, a slice for each step. The sample is left as it is."""
         index = np.array(self.add_classes(other.classes), np.int64)
         self.records, self.undone = self.records - other.records, self.undone + abs(other.records)
-        self.sizes[index] -= other.sizes
-        self.moments[index] -= other.moments
-        self._add_products(-other.products, index)
+        self._add_sums(other.sums, index, -1)
         for keys, classes, occurrences, documents in other.table.slices():
             self._histogram = None
             self.table.add_counts(CountColumns(keys, index[classes], -occurrences, -documents))
@@ -222,19 +225,15 @@ class Statistics:
 
     def export(self) -> StatisticsCopy:
         """Every count, with the excess of floods added back."""
-        sizes, sums, joint, excess = self.sizes.copy(), self.moments.copy(), self.products, None
+        sums, excess = self.sums, None
         if self.floods:
             excess = Statistics(self.schema, len(self.table.vocabulary))
-            excess.add_classes(self.classes)
+            index = np.array(excess.add_classes(self.classes), np.int64)
             excess._count_copies(self.floods.features, self.floods.excess)
-            sizes, sums = sizes + excess.sizes, sums + excess.moments
-            excess._add_products(joint, np.arange(len(joint)))
-            joint = excess.products
-        joint = products.trimmed(joint, self.schema.numbers_together)
+            sums = excess.sums.plus(sums, index)
         counts, classes = self.table.packed(excess.table if excess else None), list(self.classes)
-        return StatisticsCopy(
-            self.schema, self.records, classes, sizes, sums, joint, counts, self.sample.inputs()
-        )
+        parts = classes, sums.copy(), counts, self.sample.inputs()
+        return StatisticsCopy(self.schema, self.records, *parts)
 
     def table_of(self, copy: StatisticsCopy) -> Table:
         """A table like this one, from a copy just made, with no cell that has fallen to zero."""
@@ -281,9 +280,7 @@ class Statistics:
         """Returns the index of each, whether it was new or not."""
         indices = [self.classes.setdefault(name, len(self.classes)) for name in names]
         if len(self.classes) > len(self.sizes):
-            self.sizes = widened(self.sizes, len(self.classes))
-            self.moments = widened(self.moments, len(self.classes))
-            self.products = widened(self.products, len(self.classes))
+            self.sums = self.sums.widened(len(self.classes))
             self.table.widen(len(self.classes))
             self.sample.widen(len(self.classes))
             if self.floods:
@@ -291,9 +288,10 @@ class Statistics:
         return indices
 
     def _empty_sample(self) -> Sample:
-        numbers, fields = self.moments.shape[1], len(self.schema.fields)
-        nothing = Features(Bags.room(0, 0), np.empty((0, numbers)), np.empty((0, fields), bool))
-        sample = Sample(nothing)
+        numbers, fields = self.sums.moments.shape[1], len(self.schema.fields)
+        vectors = (np.empty((0, 0), np.int16),) * len(self.sums.vectors)
+        rest = np.empty((0, numbers)), np.empty((0, fields), bool), vectors
+        sample = Sample(Features(Bags.room(0, 0), *rest))
         sample.widen(len(self.classes))
         return sample
 
@@ -335,23 +333,20 @@ class Statistics:
             ones = (steps != 0).astype(np.int64)
             self._add_to_histogram(self._histogram, bags.keys, owners, before, -ones)
             self._add_to_histogram(self._histogram, bags.keys, owners, before + steps, ones)
-        _add_sizes(self.sizes, features.present, classes, weights)
-        if features.numbers.size:
-            moments.add(self.moments, features.numbers, classes, weights)
-        if self.products.size:
-            self.products = products.added(self.products, features.numbers, classes, weights)
+        self.sums = self.sums.with_records(features, classes, weights)
+        if features.vectors:
+            self.changes += int(np.abs(weights).sum())
         self._count_pairs(self.table, features, classes, weights)
+
+    def _add_sums(self, other: Sums, index: Ints, sign: int) -> None:
+        self.sums = self.sums.plus(other, index, sign)
+        self.changes += 1 + int(np.abs(other.sizes[:, 0]).sum())
 
     def _count_pairs(
         self, table: Table, features: Features, classes: Int32s, weights: Ints
     ) -> None:
         for rows, bags in self.pairs.blocks(features) if self.pairs else ():
             table.add(bags, classes[rows], weights[rows])
-
-    def _add_products(self, other: Ints, index: Ints) -> None:
-        if other.size:
-            self.products = padded(self.products, other.shape)
-            self.products[index, :, : other.shape[2]] += other
 
     def _add_to_histogram(
         self, histogram: Table, keys: Ints, classes: Ints | Int32s, documents: Ints, by: Ints
@@ -376,15 +371,6 @@ def _survey(
                 amount *= 2
             weight, occurrences = weight + amount, occurrences + amount * totals[row]
     return records, corrections, weight, occurrences
-
-
-@kernel
-def _add_sizes(sizes: Ints, present: Flags, classes: Int32s, weights: Ints) -> None:
-    for row in range(len(classes)):
-        if weights[row]:
-            sizes[classes[row], 0] += weights[row]
-            for field in range(present.shape[1]):
-                sizes[classes[row], 1 + field] += weights[row] * present[row, field]
 
 
 @kernel

@@ -76,8 +76,7 @@ def _fit(data: Sequence[ScoredInputs], scorer: Scorer) -> Regression:
     firsts, (size, classes, _) = predictors(scorer), data[0].log_likelihoods.shape
     families, textbook = [scorer.families[at] for at in firsts], scorer.textbook_weights[firsts]
     biases = np.zeros(classes if classes <= _MOST_BIASES else 0)
-    # A number's Gaussian and its bins are two kinds of evidence, and so is each covariance.
-    names = np.array([f.name if f.kind in ("number", "numbers") else f.kind for f in families])
+    names = np.array([each.evidence for each in families])
     members = names == np.unique(names)[:, None]
     design = members * textbook  # [kind, predictor]
     usual = design.max(axis=1)

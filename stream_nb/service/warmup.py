@@ -37,11 +37,13 @@ _PIXEL = (
 def warm_up(kinds: set[str], options: ReadOptions) -> None:
     """Take a few records with these kinds of field all the way through."""
     fields = [Field(kind, kind) for kind in sorted(kinds)]
-    twins = [Field("twin", "number")] if kinds & {"category", "number"} else []  # to be paired
+    # Some evidence needs two fields.
+    twins = [Field("twin", "number")] if kinds & {"category", "date", "number"} else []
     schema = Schema((*fields, *twins))
     rows = [
         {"text": f"… {n}", "tokens": "a", "category": "a", "number": n, "label": n % 2}
-        | {"_weight": 1, "twin": n % 5, "image": _PIXEL if n < 2 or kinds == {"image"} else None}
+        | {"_weight": 1, "twin": n % 5, "vector": [n, 9], "date": n}
+        | {"image": _PIXEL if n < 2 or kinds == {"image"} else None}
         for n in range(64)
     ]
     records, state = _as_if_fetched(rows), ModelState(schema)
@@ -50,6 +52,8 @@ def warm_up(kinds: set[str], options: ReadOptions) -> None:
     state.model.digest()
     without_schema_header(records.headers)
     _warm_up_paths()
+    if "image" in kinds:  # which older models count otherwise
+        RecordDecoder(replace(schema, featuriser=1), ReadOptions())(records)
     if options.keyed:
         _warm_up_keys(schema, records)
     settings = schema, PredictionOptions(), replace(options, schema_registry=None)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from stream_nb import limits
 from stream_nb.errors import SnapshotError
+from stream_nb.features import descriptor
 from stream_nb.features.batch import Bags, Features
 from stream_nb.features.featuriser import Featuriser
 from stream_nb.features.hashing import HASH_BITS
@@ -27,7 +28,9 @@ from stream_nb.model.statistics import (
     WindowCopy,
     WindowPosition,
 )
+from stream_nb.model.sums import Sums
 from stream_nb.model.table import CountBlock, CountColumns, PackedCounts, narrowed, widened
+from stream_nb.model.vectors import VectorSums
 from stream_nb.settings import (
     FEATURISER_VERSION,
     KINDS,
@@ -268,16 +271,20 @@ def _arrays(statistics: StatisticsCopy) -> dict[str, list[NDArray[Any]]]:
     """Each array, in pieces."""
     sample = statistics.sample
     arrays: dict[str, NDArray[Any]] = {
-        "sizes": statistics.sizes,
-        "moments": statistics.moments,
+        "sizes": statistics.sums.sizes,
+        "moments": statistics.sums.moments,
         **{f"copies.{name}": column for name, column in sample.copies._asdict().items()},
         **{f"sample.{name}": column for name, column in sample.features.bags._asdict().items()},
         "sample.identities": sample.identities,
         "sample.numbers": sample.features.numbers.view(np.int64),
         "sample.present": sample.features.present,
     }
-    if statistics.products.size:
-        arrays["products"] = statistics.products
+    if statistics.sums.products.size:
+        arrays["products"] = statistics.sums.products
+    for at, (by_class, joint) in enumerate(statistics.sums.vectors):
+        arrays[f"vectors.{at}.sums"] = by_class
+        arrays[f"vectors.{at}.products"] = joint[np.tri(len(joint), dtype=np.bool_)]
+        arrays[f"sample.vectors.{at}"] = sample.features.vectors[at]
     pieces = {name: _cut(array.ravel()) for name, array in arrays.items()}
     for at, name in enumerate(CountBlock._fields):
         pieces[f"counts.{name}"] = [block[at] for block in statistics.counts.blocks]
@@ -322,7 +329,8 @@ def _statistics(header: _Totals, stored: _Stored, schema: Schema) -> StatisticsC
     _expect(np.abs(sizes, dtype=np.float64).sum() < _MOST, "sizes")
     sums = stored.array("moments", classes, len(schema.named("number")), moments.DIGITS)
     counts, sample = _counts(stored, families, classes), _sample(header, stored, schema, families)
-    parts = sizes, sums, _products(stored, schema.numbers_together, classes), counts, sample
+    joint = _products(stored, schema.numbers_together, classes)
+    parts = Sums(sizes, sums, joint, _vectors(stored, schema, classes)), counts, sample
     statistics = StatisticsCopy(schema, header.records, header.classes, *parts)
     _expect(statistics.magnitudes()[1] < _MOST, "counts")
     return statistics
@@ -336,6 +344,24 @@ def _products(stored: _Stored, numbers: int, classes: int) -> NDArray[np.int64]:
         sums.shape[2] in (products.entries(numbers, both) for both in (False, True)), "products"
     )
     return sums
+
+
+def _vectors(stored: _Stored, schema: Schema, classes: int) -> tuple[VectorSums, ...]:
+    sums = []
+    for at, length in enumerate(_lengths(stored, schema, "vectors.{}.products")):
+        by_class = stored.array(f"vectors.{at}.sums", classes, length)
+        triangle = stored.array(f"vectors.{at}.products", length * (length + 1) // 2)
+        joint, lower = np.empty((length, length), np.int64), np.tri(length, dtype=np.bool_)
+        joint[lower] = joint.T[lower] = triangle
+        sums.append(VectorSums(by_class, joint))
+    return tuple(sums)
+
+
+def _lengths(stored: _Stored, schema: Schema, arrays: str) -> Iterator[int]:
+    """Of each of the schema's vectors in these arrays, which are empty until one has come."""
+    for at, (name, kind) in enumerate(schema.vectors):
+        length = descriptor.LENGTH if kind == "image" else schema.lengths.get(name, 0)
+        yield length if stored.pieces(arrays.format(at)) else 0
 
 
 def _counts(stored: _Stored, families: int, classes: int) -> PackedCounts:
@@ -364,7 +390,11 @@ def _sample(header: _Totals, stored: _Stored, schema: Schema, families: int) -> 
     values = stored.array("sample.numbers", inputs, len(schema.named("number"))).view(np.float64)
     _expect(not (np.abs(values) > limits.NUMBER).any(), "sample")
     present = stored.array("sample.present", inputs, len(schema.fields)) != 0
-    features = Features(Bags(starts, keys, repeats.astype(np.int32)), values, present)
+    lengths = enumerate(_lengths(stored, schema, "sample.vectors.{}"))
+    vectors = [
+        stored.array(f"sample.vectors.{at}", inputs, n).astype(np.int16) for at, n in lengths
+    ]
+    features = Features(Bags(starts, keys, repeats.astype(np.int32)), values, present, (*vectors,))
     # Self-weighting takes these out of the counts, which only what was learned leaves whole.
     _expect(np.array_equal(features.identities(schema.featuriser), identities), "sample")
     _expect(bool((np.diff(identities) > 0).all()), "sample")

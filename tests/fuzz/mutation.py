@@ -11,6 +11,7 @@ SCHEMAS = (
     Schema(),
     Schema.of(text="text", tokens="tokens", category="kind", number="size"),
     Schema.of(8, number=["size", "age"], image="image"),
+    Schema.of(vector="vector", date="date"),
 )
 WORDS = ("红烧", "排骨", "apple", "Ｐie", "ภาษา", "e\u0301", "ﷺ", "😀", '"\\', "\0", "…", " ", "12")
 _AWKWARD = (
@@ -39,6 +40,8 @@ def record(random):
         "kind": words[0],
         "size": random.choice([0, -1e75, 1e75, 5e-324, random.gauss(0, 9)]),
         "age": random.choice([1, -2e14, 3e14, 1e-17, random.gauss(0, 9)]),
+        "vector": random.choice([[1e300, -1, 0], [0, 0, 0], "[1 2 3]", [random.random()] * 3]),
+        "date": random.choice(["2024-02-29T23:59:60+01:00", -1e14, random.randrange(2**31)]),
         "image": random.choice(_IMAGES),
         "label": random.choice(["a", "b", "词", 1]),
     }

@@ -19,6 +19,7 @@ TABLE = {"category": ["category", "colour"], "number": ["number", "width", "dept
 SCHEMAS["table"] = Schema.of(**TABLE)
 SCHEMAS["all"] = Schema.of(**{kind: kind for kind in KINDS} | TABLE)
 WORDS = [*"红烧肉鱼数据库", "kafka", "stream", "Noodles", "naïve", "дом", "!", *map(str, range(40))]
+_OFTEN_MISSING = "text", "tokens", "image", "category", "number"
 
 
 def png(pixels):
@@ -30,7 +31,8 @@ def png(pixels):
 def random_records(count, seed=0, labels="abc"):
     """Each has a field of every kind, named after it and sometimes missing, and a label.
 
-    The other fields of TABLE tell the label only together with `category` and `number`.
+    The other fields of TABLE tell the label only together: `colour` with `depth`, and `width` with
+    `number`.
     """
     rng, other, records = random.Random(seed), random.Random(~seed), []
     for _ in range(count):
@@ -44,12 +46,16 @@ def random_records(count, seed=0, labels="abc"):
             "image": png([[rng.randrange(60) + 9 * at for _ in range(4)] for _ in range(4)]),
         }
         record |= {
-            "colour": f"c{(ord(record['category'][-1]) + at) % 3}",
+            "colour": f"c{(shade := other.randrange(3))}",
             "width": (at - 1) * (record["number"] - at) + other.gauss(0, 0.3),
-            "depth": other.randrange(9) if other.random() < 0.9 else "",
+            "vector": [other.gauss(element == at, 1) for element in range(5)],
+            "date": other.randrange(10**4) * 86_400 + other.randrange(at, at + 4) * 3600,
+            "depth": (shade + at) % 3 if other.random() < 0.7 else other.choice([1, 7.3, ""]),
         }
         if rng.random() < 0.3:
-            record[rng.choice(KINDS)] = ""
+            record[rng.choice(_OFTEN_MISSING)] = ""
+        if other.random() < 0.1:
+            record[other.choice(["vector", "date"])] = ""
         records.append(record | {"label": labels[at]})
     return records
 

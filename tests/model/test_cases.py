@@ -138,7 +138,7 @@ def test_small_differences_between_large_numbers_are_kept():
     model = taught(low + high, list("aaabbb"), number="x")
     assert model.predict_many([1e9 + 0.03, 1e9 + 0.09]) == ["a", "b"]
     statistics = trained([{"number": x, "label": "a"} for x in low], SCHEMAS["number"]).statistics
-    assert moments.describe(moments.sums(statistics.moments))[0, 0, 2] == pytest.approx(
+    assert moments.describe(moments.sums(statistics.sums.moments))[0, 0, 2] == pytest.approx(
         2e-4 / 3, 1e-4
     )
 

@@ -164,12 +164,10 @@ def test_the_order_of_field_options_does_not_change_the_digest():
     assert trained(PLAIN, schemas[0]).digest() == trained(PLAIN, schemas[1]).digest()
 
 
-@pytest.mark.parametrize("kind", ["text", "tokens", "category", "number", "image"])
+@pytest.mark.parametrize("kind", ["text", "tokens", "category", "number"])
 def test_hash_bits_bound_the_cells(kind):
     rng = random.Random(7)
     records = [{kind: repr(2 ** rng.uniform(-200, 200)), "label": label} for label in "abc" * 2000]
-    if kind == "image":
-        records = random_records(400)
     bounded = trained(records, Schema.of(8, **{kind: kind}))
     cells = bounded.statistics.table.export()
     assert np.unique(np.unique(cells.keys) >> HASH_BITS, return_counts=True)[1].max() <= 256

@@ -17,7 +17,7 @@ def examples(at, sign):
     return [INPUTS[at] | {"label": label, "_weight": sign * n} for label, n in COPIES[at].items()]
 
 
-@pytest.mark.parametrize("kind", SCHEMAS)
+@pytest.mark.parametrize("kind", sorted(SCHEMAS.keys() - {"vector"}))
 @pytest.mark.parametrize("event_model", EVENT_MODELS)
 def test_holding_a_record_out_equals_retracting_it(event_model, kind):
     model = trained(RECORDS, SCHEMAS[kind], event_model=event_model)

@@ -73,6 +73,7 @@ RECORDS, ASKED = random_records(300, seed=1), random_records(50, seed=2)
 def test_a_flood_scores_as_a_few_copies_and_still_counts_whole(kind, event_model):
     flood = {"text": "1 2 flood", "tokens": ["1", "flood"], "category": "flood", "number": 0.5}
     flood |= {"image": png([[0, 30, 60, 255]] * 4), "colour": "c0", "width": 2, "label": "b"}
+    flood |= {"vector": [1, 2, 3, 4, 5], "date": 0}
     options = {"event_model": event_model}
     many = [flood | {"_weight": 50_000}] * 4
     model = trained(RECORDS + many[:1], SCHEMAS[kind], **options)

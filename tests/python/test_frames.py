@@ -16,7 +16,7 @@ from stream_nb.estimator import NaiveBayesClassifier
 from tests.model.helpers import random_records
 
 FIELDS = {kind: kind for kind in ("text", "tokens", "category", "number")}
-PANDAS = pd.DataFrame(random_records(240)).drop(columns="image").replace("", None)
+PANDAS = pd.DataFrame(random_records(240))[[*FIELDS, "label"]].replace("", None)
 PANDAS["tokens"] = [list(each) if isinstance(each, list | dict) else None for each in PANDAS.tokens]
 TABLE = pa.Table.from_pandas(PANDAS)
 LIBRARIES = {
