@@ -1,6 +1,6 @@
 """JSON records as a topic holds them: in its registered schema, or else in its format."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -57,14 +57,14 @@ class RecordEncoder:
             return self.schema_writer(records, self.subject)
         errors = np.zeros(records.size, np.int32)
         values = self._decoder.format.from_json(records, errors)
-        refuse_first(errors, self._decoder.names)
+        refuse_first(errors, self._decoder.message)
         return values
 
 
-def refuse_first(errors: NDArray[np.int32], columns: Sequence[str]) -> None:
+def refuse_first(errors: NDArray[np.int32], message: Callable[[int], str]) -> None:
     for row in errors.nonzero()[0][:1].tolist():
         error = int(errors[row])
-        raise BadRecordError(row, reasons.name(error), reasons.message(error, columns))
+        raise BadRecordError(row, reasons.name(error), message(error))
 
 
 def _keys(records: ByteStrings, field: str) -> ByteStrings:

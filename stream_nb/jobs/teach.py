@@ -41,25 +41,29 @@ class Teacher:
     def __init__(self, cluster: Cluster, names: settings.TopicNames, state: ModelState) -> None:
         self._cluster, self._state, self.topic = cluster, state, names.labeled
         self._transactional_id = f"{names.name}-learn-{uuid.uuid4().hex}"
-        self._new_labels: set[str] = set()  # that have been written, and not yet learned
+        # Of records that have been written, and may not have been learned yet:
+        self._new_labels: set[str] = set()
+        self._vector_lengths: dict[str, int] = {}
 
     def write(self, records: ByteStrings, key: str | None = None) -> None:
         """Write all of some JSON records, or none. `key` names the field that gives their keys.
 
         Raises BadRecordError or BrokerError.
         """
-        options = self._state.options
-        given = RecordDecoder(self._state.schema, replace(options, format="json"))
-        refuse_first(given(records).errors, given.names)
+        schema, options = self._state.schema, self._state.options
+        # A copy, since decoding fixes the length of a vector, and this request may yet fail.
+        schema = replace(schema, lengths=self._vector_lengths | schema.lengths)
+        given = RecordDecoder(schema, replace(options, format="json"))
+        refuse_first(given(records).errors, given.message)
         timestamps = _timestamps(records)
         with Topics(self._cluster) as topics:
             topic = topics.with_settings(find_again(topics, self.topic))
         registry = self._cluster.registry(options.schema_registry)
-        decoder = self._state.decoder(registry)
+        decoder = RecordDecoder(schema, options, registry=registry)
         key = key or (settings.KEY if options.keyed or topic.compacted else None)
         encoded = RecordEncoder(topic, decoder, registry)(records, key, timestamps)
         batch = decoder(_as_fetched(encoded))
-        refuse_first(batch.errors, decoder.names)
+        refuse_first(batch.errors, decoder.message)
         self._check_window(batch.labeled())
         labels = self._check_classes(batch.labeled())
         sender = Sender(self._cluster, topic)
@@ -67,15 +71,16 @@ class Teacher:
         with Writer(self._cluster, self._transactional_id, *timeouts) as writer:
             sender.transact(writer, [sender.pack(encoded)])
         self._new_labels |= labels
+        self._vector_lengths = schema.lengths
 
     def _check_window(self, examples: Examples) -> None:
         window, times = self._state.window, examples.times
         if not window or times is None:
             return
         with self._state.model.learning_lock:
-            early, oldest = window.too_early(times), window.reached(times) - settings.BUCKETS
-        refuse_first(early.astype(np.int32) * reasons.TOO_EARLY, [""])
-        for row in np.flatnonzero(window.size.bucket(times) < oldest)[:1].tolist():
+            early, (_, late) = window.too_early(times), window.classes_after(examples)
+        refuse_first(early.astype(np.int32) * reasons.TOO_EARLY, _about_time)
+        for row in np.flatnonzero(late)[:1].tolist():
             message = f"the record is older than the window of {window.size}, and would not count"
             raise BadRecordError(row, "too_late", message)
 
@@ -97,12 +102,16 @@ def _timestamps(records: ByteStrings) -> NDArray[np.int64]:
     absent, now = columns.errors == reasons.NO_TIME, int(time.time() * 1000)
     times[absent], columns.errors[absent] = now, 0
     columns.reject(times < 0, reasons.BAD_TIME)
-    refuse_first(columns.errors, [settings.TIMESTAMP])
+    refuse_first(columns.errors, _about_time)
     for row in np.flatnonzero(times > now + _FURTHEST_AHEAD)[:1].tolist():
         raise BadRecordError(
             row, "future_time", "its _timestamp is over an hour ahead of the clock"
         )
     return times
+
+
+def _about_time(error: int) -> str:
+    return reasons.message(error, [settings.TIMESTAMP])
 
 
 def _as_fetched(records: ProducerRecords) -> ConsumerRecords:

@@ -26,7 +26,7 @@ from stream_nb.model.statistics import StatisticsCopy
 from stream_nb.settings import ReadOptions, Schema
 from stream_nb.sources import Rows
 
-_NAMED = ("text", "tokens", "category", "number")  # kinds of field
+_NAMED = ("text", "tokens", "category", "date", "number")  # kinds of field
 # Parts of words, and lengths, would crowd the words themselves out.
 _LEFT_OUT = {text.FAMILIES[at] for at in (text.FOUR_GRAM, text.LENGTH, text.EDGE)}
 
@@ -91,7 +91,7 @@ def _score(statistics: StatisticsCopy, families: Iterable[Family]) -> _ScoredCel
         raise EmptyModelError("features can speak for a class only once there are two classes")
     has_names = np.array([f.kind in _NAMED and f.name not in _LEFT_OUT for f in families])
     if not has_names.any():
-        raise UsageError("only the features of text, tokens, categories and numbers have names")
+        raise UsageError("the features of images and vectors have no names")
     parts = [np.empty((3, 0), np.int64)]
     for counts in statistics.counts.columns():
         wanted = has_names[(counts.keys >> HASH_BITS) - 1] & (sizes[counts.classes] > 0)

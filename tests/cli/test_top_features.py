@@ -64,3 +64,13 @@ def test_inspect_names_words_categories_and_numbers(tmp_path):
     assert "--top-features" in command("inspect", "rows.csv", status=2).stderr
     (tmp_path / "other.csv").write_text("text,via,size\nnew,,\n")
     assert "no feature" in command("inspect", "--top-features", "other.csv", status=1).stderr
+
+
+def test_dates_are_named_and_vectors_passed_over(tmp_path):
+    rows = [{"at": f"2027-01-0{4 + n}", "v": [n, 1], "label": "ab"[n]} for n in range(2)]
+    (source := tmp_path / "rows.jsonl").write_text(jsonl(rows))
+    state = ModelState(schema := Schema.of(date="at", vector="v"))
+    state.learn(state.decoder()(ByteStrings.of_lines(source.read_bytes())))
+    chunks = read(str(source), SourceOptions(schema, labeled=False))
+    found = name_top_features(state.snapshot().statistics, chunks, 1)
+    assert [each["feature"] for (each,) in found.values()] == ["Monday", "Tuesday"]

@@ -71,6 +71,17 @@ def test_a_bad_record_refuses_all_and_is_named_by_its_place(site):
     assert len(site.consume("labeled")) == 2
 
 
+def test_only_a_vector_that_is_written_fixes_the_length(site):
+    site.create("labeled")
+    state = ModelState(Schema.of(vector="v"))
+    two, three = ({"v": [1] * length, "label": "a"} for length in (2, 3))
+    with teaching(site, state) as url:
+        assert refusal(url, [two, three])[::2] == (400, 1)
+        assert learn(url, three)[0] == 200
+        assert "which have 3 numbers" in learn(url, two)[1]["error"]
+    assert not state.schema.lengths
+
+
 def test_a_key_replaces_the_record_that_send_gave_it(site):
     rows = [row | {"id": n} for n, row in enumerate(words(8))]
     (site.folder / "rows.jsonl").write_text(jsonl(rows))

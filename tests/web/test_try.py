@@ -12,7 +12,13 @@ from stream_nb.settings import Schema
 from tests.web.helpers import teach
 
 FIELDS = Schema.of(
-    text="ticket.subject", tokens="tags", category="plan", number="age", image="photo"
+    text="ticket.subject",
+    tokens="tags",
+    category="plan",
+    number="age",
+    image="photo",
+    vector="embedding",
+    date="opened",
 )
 
 
@@ -29,8 +35,9 @@ def try_text(page, text):
 
 @pytest.mark.parametrize("state", [[FIELDS]], indirect=True)
 def test_each_field_has_an_input_and_an_image_a_picker(page, state, status, url):
-    for colour, age in ("red", 20), ("blue", 70):
+    for colour, age, day in ("red", 20, 4), ("blue", 70, 5):
         record = dict.fromkeys(["tags", "plan", "label"], colour) | {"ticket": {"subject": colour}}
+        record |= {"embedding": [age - 45, 1], "opened": f"2027-01-0{day}T09:30Z"}
         photo = base64.b64encode(png(colour)).decode()
         teach(state, status, *(record | {"photo": photo, "age": age + n} for n in range(3)))
     page.goto(url)
@@ -43,6 +50,8 @@ def test_each_field_has_an_input_and_an_image_a_picker(page, state, status, url)
         ("tags", "green blue", "blue", "tags has blue"),
         ("plan", "red", "red", "plan is red"),
         ("age", "70.5", "blue", "age is 70.5, against each class's mean and spread"),
+        ("embedding", "[-20, 1.5]", "red", "embedding by how near it lies"),
+        ("opened", "2026-03-03", "blue", "opened is on a Tuesday"),
     ]:
         page.get_by_label(field, exact=True).fill(value)
         page.click("#try button")
@@ -52,7 +61,7 @@ def test_each_field_has_an_input_and_an_image_a_picker(page, state, status, url)
     for content, shown in [
         (b"not an image", "field 'photo' is not a PNG or JPEG"),
         (bytes(3_000_001), "a.png is over 3 MB"),
-        (png("red"), "photo "),
+        (png("red"), "photo colour by gradient"),
     ]:
         file = {"name": "a.png", "mimeType": "image/png", "buffer": content}
         page.locator("input[type=file]").set_input_files(file)
