@@ -45,6 +45,7 @@ const WORDING = new Map(Object.entries({
   month: (feature) => [`is in ${feature}`],
   descriptor: (feature) => [feature],
   vector: () => ["by how near it lies to each class's mean"],
+  correction: (feature) => ["is ", quoted(feature), ", by the fitted correction"],
   "pair of fields": (feature) => ["are ", name(feature), " together"],
   "numbers together": (feature) => ["how the numbers go together, above all ", name(feature)],
   "absent features": () => ["lacks features that the classes often have"],
