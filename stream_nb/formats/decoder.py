@@ -90,6 +90,7 @@ class RecordDecoder:
         edges = pairwise(accumulate(map(kinds.count, KINDS), initial=0))
         self._ranges = dict(zip(KINDS, starmap(range, edges), strict=True))
         self._classes = frozenset(options.classes or ())
+        self._counts_rows = bool(options.window) and not options.needs_times
 
     def __call__(
         self, records: ConsumerRecords | ByteStrings, explain: bool = False
@@ -200,6 +201,8 @@ class RecordDecoder:
             for offset, used in enumerate(codes):
                 columns.reject(other[used], reasons.OTHER_CLASS, label + offset)
         weights = read_weights(columns, label + 2) if weighted else np.ones(records, np.int64)
+        if self._counts_rows and (takes_back := (weights < 0) | (codes[1] >= 0)).any():
+            columns.reject(takes_back, reasons.NO_ORIGINAL)
         times, column = None, self._time_column
         if column is not None and column < len(columns.spans):  # only a topic has timestamps
             times = read_times(columns, column, self._uses_timestamps)

@@ -59,6 +59,9 @@ BAD_NUMBER = _code("bad_number", f"{{}} is not a number within {limits.NUMBER:g}
 NO_TIME = _code("no_time", "the record has no time in {}")
 BAD_TIME = _code("bad_time", "{} is not ISO 8601, nor seconds or milliseconds since 1970")
 TOO_EARLY = _code("future_time", "the record's time is more than one window ahead of the clock")
+NO_ORIGINAL = _code(
+    "bad_weight", "a window of rows takes no _was or negative _weight, as its original leaves first"
+)
 BAD_IMAGE = _code("bad_image", "{} is not a PNG or JPEG image (base64 in JSON)")
 TOO_MANY_PIXELS = _code("too_many_pixels", f"{{}} has more than {limits.PIXELS:,} pixels")
 BAD_FRAME = _code("bad_frame", "the schema id in the record or its header is cut off or malformed")

@@ -10,7 +10,7 @@ from stream_nb.jit import Bytes, Floats, Int32s, Ints, inlined, kernel
 
 _MOST_SECONDS = 1e11  # the year 5138; as milliseconds it is 1973, so larger numbers are those
 _FURTHEST = 1e15  # later than any date, and small enough to multiply
-_BAD = 1 << 40
+_BAD, _DAY = 1 << 40, 86_400_000
 
 
 def with_timestamps(columns: Columns, timestamps: Ints) -> Columns:
@@ -45,8 +45,23 @@ def _parse_times(columns: Columns, column: int, in_milliseconds: bool) -> Floats
     _parse_dates(columns.data, spans, dates)
     counts = parse_floats(columns.data, spans)
     if not in_milliseconds:
-        counts[np.abs(counts) < _MOST_SECONDS] *= 1000
+        _to_milliseconds(counts)
     return np.where(np.isnan(dates), counts, dates)
+
+
+@kernel
+def _to_milliseconds(counts: Floats) -> None:
+    """A number's size tells its unit. Microseconds and nanoseconds are known from 2001 to 2286."""
+    for row, count in enumerate(counts):
+        if 19000101 <= count <= 21991231 and count % 1 == 0:  # YYYYMMDD, or seconds of 1970
+            day = _day_of(int(count) // 10_000, int(count) // 100 % 100, int(count) % 100)
+            counts[row] = count * 1000 if day == _BAD else day * _DAY
+        elif abs(count) < _MOST_SECONDS:
+            counts[row] = count * 1000
+        elif 1e15 <= count < 1e16:
+            counts[row] = count / 1e3
+        elif 1e18 <= count < 1e19:
+            counts[row] = count / 1e6
 
 
 @kernel
@@ -62,13 +77,10 @@ def _parse_dates(data: Bytes, spans: Int32s, out: Floats) -> None:
 def _parse_date(data: Bytes, at: int, end: int) -> float:
     """YYYY-MM-DD[Thh:mm[:ss[.fraction]][Z or ±hh[[:]mm]]], or infinity. With no zone it is UTC."""
     year, month = _digits(data, at, 4, end), _digits(data, at + 5, 2, end)
-    day = _digits(data, at + 8, 2, end)
-    if year > 9999 or data[at + 7] != ord("-") or not 1 <= month <= 12:
+    day = _day_of(year, month, _digits(data, at + 8, 2, end))
+    if day == _BAD or data[at + 7] != ord("-"):
         return np.inf
-    first = _days_before(year, month)
-    if not 1 <= day <= _days_before(year, month + 1) - first:
-        return np.inf
-    milliseconds, at = (first + day - 1) * 86_400_000, at + 10
+    milliseconds, at = day * _DAY, at + 10
     if at == end:
         return float(milliseconds)
     hour, minute, second = _digits(data, at + 1, 2, end), _digits(data, at + 4, 2, end), 0
@@ -112,6 +124,15 @@ def _digits(data: Bytes, at: int, count: int, end: int) -> int:
             return _BAD
         value = 10 * value + data[place] - ZERO
     return value
+
+
+@inlined
+def _day_of(year: int, month: int, day: int) -> int:
+    """Counted from 1970; `_BAD` if there is no such date."""
+    if year > 9999 or not 1 <= month <= 12:
+        return _BAD
+    first = _days_before(year, month)
+    return first + day - 1 if 1 <= day <= _days_before(year, month + 1) - first else _BAD
 
 
 @inlined

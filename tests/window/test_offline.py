@@ -102,6 +102,13 @@ def test_python_counts_rows_through_single_calls_batches_and_pickles(tmp_path):
     assert model.digest() == digest_of(inside(rows, 400, 96))
 
 
+@pytest.mark.parametrize("change", [{"_was": "IT"}, {"_weight": -1}])
+def test_a_window_of_rows_refuses_a_correction_that_would_outlast_its_original(change):
+    with pytest.raises(InputError, match="record 2: a window of rows"):
+        (model := NaiveBayes(window=16)).learn_many([*words(2), words(1)[0] | change])
+    assert model.records == 0
+
+
 def test_python_refuses_a_call_with_no_time_and_learns_none_of_it():
     model = NaiveBayes(window="1h", event_time="at")
     with pytest.raises(InputError, match="'at'"):

@@ -52,9 +52,13 @@ def test_a_damaged_date_is_rejected_or_read_as_python_reads_it():
         assert time == milliseconds(datetime.fromisoformat(date)), date
 
 
-def test_numbers_are_seconds_or_milliseconds():
-    values = [1_790_000_000, "1790000000.25", 1_790_000_000_250, 0]
-    assert read(values) == [1_790_000_000_000, 1_790_000_000_250, 1_790_000_000_250, 0]
+def test_a_number_s_size_tells_its_unit():
+    values = ["1790000000.25", 1_790_000_000_250, 1_790_000_000_250_400, 1_790_000_000_250_400_000]
+    assert read([*values, 0, 20261399]) == [1_790_000_000_250] * 4 + [0, 20_261_399_000]
+
+
+def test_eight_digits_that_make_a_date_are_one():
+    assert read([20240229, "20260301"]) == read(["2024-02-29", "2026-03-01"])
 
 
 @pytest.mark.parametrize("value", [None, "", "soon", "2026-02-30", "05/01/2026", True, [1], {}])
