@@ -5,12 +5,55 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from stream_nb.cli import cli
+from stream_nb.localkafka import free_port
 from tests.cli.terminal import on_terminal, plain
+from tests.stream.helpers import jsonl, logged, words
 from tests.support.commands import eventually
-from tests.support.pages import ROOT, blocks, shell
+from tests.support.pages import ROOT, assert_shown, blocks, run_example, shell
+from tests.support.programs import need_program
+from tests.support.registry import StandInRegistry
 
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+TICKETS = [
+    {"ticket": {"subject": "Refund for a double charge"}, "team": "billing"},
+    {"ticket": {"subject": "The app crashes at login"}, "team": "bugs"},
+]
+
+
+@pytest.mark.parametrize(
+    "page", ["commands", "evaluate", "guarantees", "snapshots", "sources", "text"]
+)
+def test_a_page_starts_with_an_example_and_what_it_prints(site, page):
+    page = f"docs/{page}.md"
+    assert_shown(page, run_example(blocks(page, "sh")[0], site))
+
+
+@pytest.mark.parametrize(
+    ("page", "language", "kind"), [("registry", "json", "AVRO"), ("protobuf", "proto", "PROTOBUF")]
+)
+def test_the_examples_behind_a_registry(site, page, language, kind):
+    page, topic = f"docs/{page}.md", site.topic("labeled")
+    with StandInRegistry() as registry:
+        registry.register(f"{topic}-value", blocks(page, language)[0], kind)
+        fields = "--text", "ticket.subject", "--label", "team"
+        site("send", "-", *fields, "--schema-registry", registry.url, input=jsonl(TICKETS))
+        assert {each.value()[:5] for each in site.consume("labeled")} == {registry.prefix(1)}
+        commands = blocks(page, "sh")[0].replace("http://localhost:8081", registry.url)
+        run_example(commands.replace("tickets", topic), site)
+    assert site.inspect()["classes"] == {"billing": 1, "bugs": 1}
+
+
+def test_the_example_of_http(site):
+    need_program("curl")
+    page, port = "docs/monitoring.md", str(free_port())
+    start, ask = (each.replace("8080", port) for each in blocks(page, "sh")[:2])
+    site.produce("labeled", words(30))
+    logged(site.start(*start.split()[1:]), "started, with")
+    eventually(lambda: shell(ask.splitlines()[0], site.folder, no_proxy="*") == "ok\n")
+    assert_shown(page, shell(ask, site.folder, no_proxy="*"))
 
 
 def test_the_words_tutorial_shows_what_a_person_sees(tmp_path):
@@ -36,6 +79,16 @@ def test_plain_kafka_python_teaches_and_asks(site):
         assert "'id': 'a1', 'label': 'food'" in client.communicate(timeout=120)[0]
     finally:
         client.kill()
+
+
+def test_the_readme_classifies_a_topic_that_is_already_there(site):
+    (routed,) = map(json.loads, blocks("README.md", "json"))
+    site.produce("routed", [routed, TICKETS[1]])
+    site.produce("inbox", [{"id": 8, "ticket": {"subject": "I want a refund"}}])
+    (commands,) = [block for block in blocks("README.md", "sh") if "stream-nb peek" in block]
+    printed = run_example(commands.replace("support", site.name), site)
+    assert "--text ticket.subject --label team" in printed  # as peek suggests
+    assert_shown("README.md", printed)
 
 
 def test_the_readme_streams_and_classifies(bootstrap, name, tmp_path):

@@ -15,6 +15,7 @@ from tests.faults.rig import ask as ask_everywhere
 from tests.faults.rig import assert_answered_once, await_answers, await_log, shares, stop
 from tests.stream.helpers import LEARN, answered, ask, digest_of, jsonl, words
 from tests.support.commands import eventually
+from tests.support.pages import blocks, run_example
 from tests.support.s3 import READER, SECRET, WRITER
 from tests.support.services import serving
 
@@ -38,6 +39,14 @@ def stored(s3, key):
 
 def holds(stored, count):
     return lambda: (found := stored()) and found.digest() == digest_of(words(count))
+
+
+def test_the_example_in_the_manual(site, url, stored):
+    site.produce("labeled", words(10))
+    commands = blocks("docs/object-storage.md", "sh")[0]
+    printed = run_example(commands.replace("s3://models/tickets.msgpack", url), site)
+    assert digest_of(words(10)) in printed
+    assert holds(stored, 10)()
 
 
 def test_every_command_that_meets_kafka_takes_an_address(site, url):

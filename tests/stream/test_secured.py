@@ -20,6 +20,7 @@ from tests.stream.helpers import (
 )
 from tests.support.clusters import SecuredKafka
 from tests.support.commands import Site, eventually, stream_nb
+from tests.support.pages import blocks
 from tests.support.proxy import Proxy
 from tests.web.helpers import learn, teaching
 
@@ -69,6 +70,18 @@ def test_the_service_works_over_each_kind_of_listener_and_stores_no_secret(broke
     assert digest(site) == digest_of(words(3) + words(1000) * 30)
     assert [each["label"] for each in site.predictions()] == ["animal"]
     assert b"s3cret" not in snapshot(site).read_bytes()
+
+
+def test_the_example_in_the_manual(broker, site):
+    properties = (
+        blocks("docs/security.md", "properties")[0]
+        .replace("kafka.example.com:9093", broker.addresses["SASL_SSL"])
+        .replace("classifier", "admin")
+        .replace("PASSWORD", broker.PASSWORDS["admin"])
+        .replace("/etc/kafka/ca.pem", str(broker.ca_file))
+    )
+    secured(site, properties, *RUN)
+    assert digest(site) == digest_of(words(3))
 
 
 @pytest.mark.parametrize("mechanism", ["SCRAM-SHA-512", "PLAIN"])

@@ -27,7 +27,7 @@ def _fork_server():
     return server, address
 
 
-def _forked_command():
+def forked_command():
     """A quicker stand-in for COMMAND."""
     _, address = _fork_server()
     return [sys.executable, "-I", "-S", FORKSERVER, "run", address]
@@ -35,7 +35,7 @@ def _forked_command():
 
 def stream_nb(*arguments, cwd, input=None, status=0, env=None):
     # Python and numba read some variables only as they start.
-    command = COMMAND if env else _forked_command()
+    command = COMMAND if env else forked_command()
     done = subprocess.run(
         [*command, *map(str, arguments)],
         cwd=cwd, input=input or "", env=env, capture_output=True, text=True, timeout=200,

@@ -2,9 +2,12 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
+
+from tests.support.commands import forked_command
 
 ROOT = Path(__file__).parents[2]
 
@@ -21,3 +24,19 @@ def shell(commands, folder, **variables):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def run_example(commands, site):
+    """On a test's broker and under its name, with the quicker stand-in for the command."""
+    commands = re.sub(
+        r"\bstream-nb(?= \w)", lambda _: shlex.join(map(str, forked_command())), commands
+    )
+    return shell(
+        commands, site.folder, STREAM_NB_BOOTSTRAP=site.bootstrap, STREAM_NB_NAME=site.name
+    )
+
+
+def assert_shown(page, printed):
+    """The page's first output is in what was printed. In it, `...` stands for part of a line."""
+    pattern = ".*".join(map(re.escape, blocks(page, "console")[0].split("...")))
+    assert re.search(pattern, re.sub(r" +\n", "\n", printed)), printed
