@@ -9,9 +9,10 @@ from scripts.benchmarks.accuracy import PUBLISHED, measure, wang_and_manning
 from stream_nb.settings import ScoringOptions
 
 TARGETS = {
-    "thuocl": 89.6, "mr": 78.2, "subj": 93.9, "cr": 81.2, "sms": 99.0, "trec": 83.7,
-    "mushroom": 99.5, "elec2": 77.5, "eurosat": 89.5, "letter": 92.0, "kr.vs.kp": 95.5,
-    "vehicle": 84.0, "segment": 96.0, "spambase": 93.5, "phoneme": 87.0, "weather": 79.5,
+    "thuocl": 89.8, "mr": 78.7, "subj": 93.9, "cr": 81.0, "sms": 99.0, "trec": 85.5,
+    "banking77": 91.0, "reviews": 88.5, "korean": 86.5, "mushroom": 99.5, "elec2": 77.5,
+    "eurosat": 89.5, "letter": 92.5, "kr.vs.kp": 98.0, "vehicle": 84.0, "segment": 96.0,
+    "spambase": 93.5, "phoneme": 87.5, "weather": 79.5,
 }  # fmt: skip
 
 

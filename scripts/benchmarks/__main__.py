@@ -20,7 +20,7 @@ SUITES = {
     "formats": "formats.beside_json", "skipping": "formats.skipping", "join": "join.main",
     "window": "windows.learning", "window-pause": "windows.leaving", "window-soak": "windows.soak",
     "in-order": "windows.in_order", "object-store": "objects.memory",
-    "frames": "frames.beside_pandas",
+    "frames": "frames.beside_pandas", "tables": "tables.main", "vectors": "accuracy.vectors",
 }  # fmt: skip
 
 

@@ -138,6 +138,8 @@ def families_of(schema: Schema) -> tuple[tuple[Family, ...], PairLayout | None]:
         )
         layout = PairLayout.of(categories, numbers, len(families), schema.hash_bits)
         families += [Family(-1, "", "pairs", pairs.FAMILY)] * layout.resolutions
+    if schema.featuriser > 1 and (layout or schema.named("text") or schema.named("tokens")):
+        families.append(Family(-1, "", "correction", "correction"))
     return tuple(families), layout
 
 

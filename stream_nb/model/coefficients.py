@@ -44,6 +44,9 @@ class Weights(NamedTuple):
         floods = tuple(each for each in self.floods if each in inputs)
         return self._replace(biases=biases, floods=floods)
 
+    def use(self, components: Ints) -> bool:
+        return bool(self.components and any(self.components[at] for at in components))
+
     def suit(self, scorer: Scorer) -> bool:
         """Kernels index the weights unchecked, so any of another shape must be fitted afresh."""
         components = len(self.components or ()) in (0, len(scorer.textbook_weights))
@@ -68,7 +71,7 @@ class Coefficients(NamedTuple):
             bounds, temperatures = _ranges(fitted.lengths, fitted.temperature)
             trust = np.array(_TRUST)[:, None]
             tempered = (1 - trust) / temperatures[:, None]
-        of_text = [family.kind in ("text", "tokens") for family in scorer.families]
+        of_text = [family.kind in ("text", "tokens", "correction") for family in scorer.families]
         faded = trust * fitted.components + tempered * textbook
         table = WeightTable(bounds, np.where(of_text, faded, fitted.components), True)
         biases = trust * [fitted.biases.get(name, 0.0) for name in classes]

@@ -11,12 +11,14 @@ import numpy as np
 
 from stream_nb.features.batch import Features
 from stream_nb.jit import Floats, Ints
+from stream_nb.model.correction import Correction, TrainingSet
 from stream_nb.model.covariance import JointGaussians
 from stream_nb.model.scorer import Scorer
 from stream_nb.model.sums import Sums
 from stream_nb.model.vectors import Discriminant, inverse_covariance
 
-_FOLDS = 10  # so no fold is more than a tenth of all that was learned
+# So no fold is more than a tenth of all that was learned; or a quarter, where each is slow.
+_FOLDS, _VECTOR_FOLDS = 10, 4
 
 
 class HeldOut(NamedTuple):
@@ -41,7 +43,8 @@ def covariances(
     with lock:
         sums = scorer.statistics.sums.copy(slice(classes))
     share = np.abs(copies).sum() / max(sums.sizes[:, 0].sum(), 1)
-    folds = min(max(math.ceil(_FOLDS * share), 1), _FOLDS)
+    most = _VECTOR_FOLDS if sums.vectors else _FOLDS
+    folds = min(max(math.ceil(most * share), 1), most)
     out = np.empty((inputs + len(again), len(components), classes))
     out[inputs:] = _terms(scorer, sums, features.take(again))
     for fold in range(folds):
@@ -52,6 +55,23 @@ def covariances(
         out[held] = _terms(scorer, sums, features.take(held))
         sums = sums.with_records(records, labels.astype(np.int32), weights)
     return [HeldOut(components, out)]
+
+
+def correction(
+    scorer: Scorer, data: TrainingSet, features: Features, again: Ints, classes: int
+) -> HeldOut:
+    """Likewise for the correction. Training is slow, so a fold is up to half of the data.
+
+    The inputs in `again` are held out too: the correction does not learn them until the next fit.
+    """
+    inputs = features.records
+    size, out = min(len(data.rows) // 2, inputs), np.empty((inputs, 1, classes))
+    # Inputs past the end of the data are in no fold's training, and go with the last.
+    for rows in slice(0, size), slice(size, inputs):
+        if rows.start < rows.stop:
+            without = Correction.train(data, (data.rows < rows.start) | (data.rows >= rows.stop))
+            out[rows] = without.terms(features.part(rows), classes)
+    return HeldOut(scorer.corrected, np.concatenate([out, out[again]]))
 
 
 def _terms(scorer: Scorer, sums: Sums, features: Features) -> Floats:

@@ -76,6 +76,12 @@ def _largest_parts(
     by_feature = model.scorer.feature_margins(
         record.bags, view.distributions.features, weights, pair
     )
+    corrections = np.empty(0, np.int64), np.empty(0)  # the keys of pairs, and their margins
+    if correction := view.distributions.correction:
+        every_key, margins = correction.margins(record, pair)
+        margins *= weights.rows[0, model.scorer.corrected]
+        by_feature += margins[: len(keys)]
+        corrections = every_key[len(keys) :], margins[len(keys) :]
     owners = (keys >> HASH_BITS) - 1
     in_image = np.array([family.kind == "image" for family in families])[owners]
     by_family = np.bincount(owners[in_image], by_feature[in_image], len(families))
@@ -99,7 +105,9 @@ def _largest_parts(
         Parts(by_feature, name_feature),
         Parts(by_family, lambda at: (families[at].field, families[at].name, None)),
         Parts(by_field, name_field),
-        *joint_parts(model, record, glossary, view.distributions, weights.rows[0], pair),
+        *joint_parts(
+            model, record, glossary, view.distributions, weights.rows[0], pair, corrections
+        ),
     ]
     amounts = np.concatenate([group.amounts for group in groups])
     firsts = np.cumsum([0, *(len(group.amounts) for group in groups)]).tolist()
@@ -132,7 +140,10 @@ def _field_margins(
         Bags.room(fields, 0), np.full((fields, numbers), np.nan), np.diag(record.present[0])
     )
     np.fill_diagonal(pieces.numbers[fields - numbers :], record.numbers[0])
-    margins, alone = np.empty(fields), view.distributions._replace(together=None, vectors=())
+    margins, alone = (
+        np.empty(fields),
+        view.distributions._replace(together=None, vectors=(), correction=None),
+    )
     for some in model.batches(fields):
         sums = model.scorer.log_likelihoods(pieces.part(some), alone, weights)[0][:, 0]
         margins[some] = sums[:, pair[0]] - sums[:, pair[1]]

@@ -10,6 +10,7 @@ from stream_nb.features.batch import Features
 from stream_nb.features.featuriser import Family
 from stream_nb.features.glossary import Glossary
 from stream_nb.features.hashing import HASH_BITS
+from stream_nb.features.pairs import PairLayout
 from stream_nb.jit import Floats, Ints
 from stream_nb.model.covariance import JointGaussians
 from stream_nb.model.model import Model
@@ -32,8 +33,12 @@ def joint_parts(
     distributions: Distributions,
     weights: Floats,
     classes: Ints,
+    corrections: tuple[Ints, Floats],
 ) -> Iterator[Parts]:
-    """What they add to the log odds of two classes, with these weights of the components."""
+    """What they add to the log odds of two classes, with these weights of the components.
+
+    `corrections` are the keys of the record's pairs, and what the correction adds for each.
+    """
     scorer = model.scorer
     for at, discriminant, (vector,) in zip(
         scorer.vectors, distributions.vectors, record.vectors, strict=True
@@ -42,8 +47,13 @@ def joint_parts(
             yield _vector(scorer.families[at], weights[at] * discriminant.margins(vector, classes))
     if together := distributions.together:
         yield _numbers(model, record, together.only(classes), weights[scorer.together])
-    if weights[scorer.pairs].any():
-        yield _pairs(model, record, glossary, weights[scorer.pairs], classes)
+    if model.statistics.pairs:
+        interactions, (keys, corrected) = scorer.interactions(), corrections
+        places, terms = interactions.terms_by_pair(record)
+        margins = (terms[:, :, classes[0]] - terms[:, :, classes[1]]) @ weights[scorer.pairs]
+        places = np.concatenate([places, interactions.layout.places(keys)])
+        by_place = np.bincount(places, np.concatenate([margins, corrected]))
+        yield _pairs(model, record, glossary, interactions.layout, by_place)
 
 
 def _vector(family: Family, margins: Floats) -> Parts:
@@ -74,12 +84,9 @@ def _numbers(model: Model, record: Features, gaussians: JointGaussians, weights:
 
 
 def _pairs(
-    model: Model, record: Features, glossary: Glossary, weights: Floats, classes: Ints
+    model: Model, record: Features, glossary: Glossary, layout: PairLayout, by_place: Floats
 ) -> Parts:
     """A part for each pair of fields, over all resolutions."""
-    interactions = model.scorer.interactions()
-    layout, (places, terms) = interactions.layout, interactions.terms_by_pair(record)
-    margins = (terms[:, :, classes[0]] - terms[:, :, classes[1]]) @ weights
 
     def describe(column: int) -> tuple[str, str]:
         if (from_end := column - layout.columns) >= -record.numbers.shape[1]:
@@ -89,9 +96,12 @@ def _pairs(
         return model.featuriser.families[family].field, glossary.get(key) or ""
 
     def name(place: int) -> Name:
+        if place < layout.columns:
+            field, value = describe(place)
+            return field, "correction", value
         fields, values = zip(
             describe(layout.left[place]), describe(layout.right[place]), strict=True
         )
         return " & ".join(dict.fromkeys(fields)), pairs.FAMILY, " & ".join(values)
 
-    return Parts(np.bincount(places, margins), name)
+    return Parts(by_place, name)

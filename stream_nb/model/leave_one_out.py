@@ -14,6 +14,7 @@ from stream_nb.features.batch import Bags, Features
 from stream_nb.features.hashing import family_of
 from stream_nb.jit import Flags, Floats, Ints, kernel, unsigned
 from stream_nb.model import cross_validation, moments
+from stream_nb.model.correction import TrainingSet
 from stream_nb.model.likelihood import Smoothing, WeightTable, log_smoothed
 from stream_nb.model.sample import SampledInputs
 from stream_nb.model.scorer import PARALLEL_FEATURES, Scorer, Totals
@@ -46,6 +47,7 @@ def score_sample(
     order: Ints,
     predictors: Ints,
     lock: AbstractContextManager[object],
+    training: TrainingSet | None = None,
 ) -> list[ScoredInputs]:
     """Score each sampled input as if it had never been learned; nothing if too few can be.
 
@@ -67,6 +69,10 @@ def score_sample(
     as_new, usable = np.arange(len(chosen)) < inputs, np.zeros(len(chosen), np.bool_)
     fitted = sample.features.take(np.arange(inputs))
     by_folds = cross_validation.covariances(scorer, fitted, copies, chosen[inputs:], lock)
+    if training:
+        by_folds.append(
+            cross_validation.correction(scorer, training, fitted, chosen[inputs:], classes)
+        )
 
     def score(some: Ints) -> list[ScoredInputs]:
         features = sample.features.take(chosen[some])

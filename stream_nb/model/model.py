@@ -11,8 +11,9 @@ from stream_nb.errors import UsageError
 from stream_nb.features.batch import Features
 from stream_nb.features.featuriser import Featuriser
 from stream_nb.jit import Floats, Ints
-from stream_nb.model import floods, leave_one_out, weighting
+from stream_nb.model import correction, floods, leave_one_out, weighting
 from stream_nb.model.coefficients import Coefficients, Weights, length_quantiles
+from stream_nb.model.correction import Correction, TrainingSet
 from stream_nb.model.likelihood import WeightTable
 from stream_nb.model.sample import SampledInputs
 from stream_nb.model.scorer import (
@@ -57,6 +58,7 @@ class _Arrangement(NamedTuple):
     classes: list[str]
     order: Ints
     coefficients: Coefficients
+    correction: Correction | None
 
 
 class View(NamedTuple):
@@ -78,6 +80,7 @@ class Model:
         self.scoring = scoring
         self.scorer = Scorer(self.statistics, self.featuriser.families, scoring)
         self.weights: Weights | None = None
+        self.correction: Correction | None = None  # if the weights use one
         # Long reads, such as a checkpoint, hold `learning_lock` alone, which stops learning but
         # not scoring. A change takes it, then `_scoring_lock`; scoring takes only the latter.
         self.learning_lock = threading.RLock()
@@ -99,6 +102,10 @@ class Model:
         if weights and weights.scoring == self.scoring and weights.suit(self.scorer):
             self.weights, self._fitted_size = weights, self._size()
             self.statistics.discount(weights.floods, weights.flood_copies)
+            if weights.use(self.scorer.corrected):
+                classes = self._order(), list(self.class_sizes())
+                training = self._training_set(self._sampled_inputs(), *classes)
+                self.correction = Correction.train(training) if training else None
         return self
 
     @property
@@ -176,16 +183,16 @@ class Model:
         with self.learning_lock:
             statistics, scorer, records = self.statistics, self.scorer, self.records
             classes, size, sample = list(self.class_sizes()), self._size(), self._sampled_inputs()
-            undone = statistics.undone
+            order, undone = self._order(), statistics.undone
             enough = len(classes) > 1 and sample.fitted() >= leave_one_out.FEWEST
             flooding, scored = floods.detect(sample) if enough else ([], 1)
             self._discount(flooding, scored)
             if self.schema.vectors:
                 scorer.invert_covariances()  # here, where scoring need not wait for it
         weights = Weights(self.scoring, records, None, {})
-        order, lock = np.array([statistics.classes[name] for name in classes]), self.learning_lock
-        predictors = weighting.predictors(scorer)
-        if enough and (data := leave_one_out.score_sample(scorer, sample, order, predictors, lock)):
+        training = self._training_set(sample, order, classes) if enough else None
+        asked = sample, order, weighting.predictors(scorer), self.learning_lock, training
+        if enough and (data := leave_one_out.score_sample(scorer, *asked)):
             components, biases, temperature = weighting.fit(data, scorer)
             weights = weights._replace(
                 components=components, biases=dict(zip(classes, biases, strict=False))
@@ -193,9 +200,13 @@ class Model:
             if self.schema.named("text") or self.schema.named("tokens"):
                 lengths = length_quantiles(np.diff(sample.features.bags.starts)[: sample.fitted()])
                 weights = weights._replace(lengths=lengths, temperature=temperature)
+        corrected = (
+            Correction.train(training) if training and weights.use(scorer.corrected) else None
+        )
         with self._scoring_lock:
             if not self.weights or self.weights.records <= self._as_growth(records, undone):
                 self.weights = weights._replace(floods=tuple(flooding), flood_copies=scored)
+                self.correction = corrected
                 self._view, self._fitted_size, self._undone_at_fit = None, size, undone
 
     @contextmanager
@@ -241,6 +252,17 @@ class Model:
     def _sampled_inputs(self) -> SampledInputs:
         return self.statistics.sample.inputs()
 
+    def _order(self) -> Ints:
+        return np.array([self.statistics.classes[name] for name in self.class_sizes()], np.int64)
+
+    def _training_set(
+        self, sample: SampledInputs, order: Ints, classes: list[str]
+    ) -> TrainingSet | None:
+        """For the correction, if this model is to have one."""
+        if not len(self.scorer.corrected) or len(order) < 2 or sample.fitted() < correction.FEWEST:
+            return None
+        return TrainingSet.of(sample, order, classes, self.statistics.pairs)
+
     def _size(self) -> int:
         with self._scoring_lock:
             return sum(self.statistics.class_sizes().tolist())
@@ -272,12 +294,14 @@ class Model:
                     list(self.class_sizes()),
                     Coefficients.of(self.weights, self.scorer),
                 )
-                order = np.array([self.statistics.classes[name] for name in classes], np.int64)
+                corrected = self.correction and self.correction.numbered(self.statistics.classes)
                 used = self._arrangement = _Arrangement(
-                    active, self.weights, classes, order, coefficients
+                    active, self.weights, classes, self._order(), coefficients, corrected
                 )
             intercepts = used.coefficients.intercepts(distributions.features.log_prior)
             weights = used.coefficients.weights
             distributions = self.scorer.with_covariances(distributions, weights)
+            if used.correction:
+                distributions = distributions._replace(correction=used.correction)
             self._view = View(used.classes, used.order, weights, distributions, intercepts, {})
         return self._view

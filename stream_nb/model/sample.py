@@ -22,6 +22,7 @@ from stream_nb.model.table import CountColumns, Table
 
 INPUTS = 4096
 _FEATURES = 4_000_000  # long documents and vectors fill this first, and so keep fewer inputs
+_SHORT_TIMES, _SHORT_FEATURES = 2, 1_200_000  # so many times the inputs are kept, within so many
 _LARGEST = _FEATURES // 16  # features of one input, which would otherwise crowd out the rest
 _SPARE = 1.25  # times the sample is kept, so that it stays whole when a fifth is retracted
 _DEPLETED = 0.4  # of its size; a sample with less is filled up to that from the reserve
@@ -43,6 +44,11 @@ class SampledInputs(NamedTuple):
         sizes = self.features.sizes()
         whole = min(_room(sizes, 1), int(np.searchsorted(self.identities, self.ceiling)))
         return max(whole, _room(sizes, _DEPLETED))
+
+    def trained(self) -> int:
+        """Likewise for the correction, which takes more of them where they are short."""
+        below = int(np.searchsorted(self.identities, self.ceiling))
+        return max(self.fitted(), min(_larger_room(self.features.sizes(), 1), below))
 
     def copies_of(self, identities: Ints, classes: int) -> Ints:
         """[input, class], for ascending identities."""
@@ -141,7 +147,7 @@ class Sample:
         amounts = np.bincount(owners, np.abs(copies.occurrences), len(rows))
 
         kept = (amounts > 0) & (identities < self._ceiling)
-        if len(passed := np.flatnonzero(kept)[_room(sizes[kept], _SPARE) :]):
+        if len(passed := np.flatnonzero(kept)[_larger_room(sizes[kept], _SPARE) :]):
             self._ceiling, kept[passed] = int(identities[passed[0]]), False
 
         frequent = np.flatnonzero(~kept & (amounts >= _FREQUENT_COPIES))
@@ -171,6 +177,11 @@ def _room(sizes: Ints, share: float) -> int:
     """How many inputs of these sizes, from the first, fit in that share of a sample."""
     by_features = int(np.searchsorted(np.cumsum(sizes), share * _FEATURES, "right"))
     return min(int(share * INPUTS), by_features)
+
+
+def _larger_room(sizes: Ints, share: float) -> int:
+    by_features = int(np.searchsorted(np.cumsum(sizes), share * _SHORT_FEATURES, "right"))
+    return max(_room(sizes, share), min(int(share * _SHORT_TIMES * INPUTS), by_features))
 
 
 def _by_class(copies: CountColumns, identities: Ints, classes: int) -> Ints:

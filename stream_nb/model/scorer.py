@@ -6,7 +6,7 @@
 P(c) is in proportion to the class's size. `likelihood` gives log P(x_k | c) for counted features,
 `moments` for numbers and `vectors` for vectors and images. Textbook Naive Bayes has no biases, and
 its weights are 1 or 0. Fitted ones come from `coefficients`, and also weigh the components of
-`interactions` and `covariance`.
+`interactions`, `covariance` and `correction`.
 """
 
 from collections.abc import Sequence
@@ -21,6 +21,7 @@ from stream_nb.features.featuriser import Family
 from stream_nb.features.hashing import FULL_MASK, HASH_BITS
 from stream_nb.jit import Flags, Floats, Ints, kernel, unsigned
 from stream_nb.model import likelihood, moments
+from stream_nb.model.correction import Correction
 from stream_nb.model.covariance import JointGaussians
 from stream_nb.model.interactions import Interactions
 from stream_nb.model.likelihood import Estimates, Parameters, Smoothing, WeightTable, Workspace
@@ -60,6 +61,7 @@ class Distributions(NamedTuple):
     numbers: Floats | None  # as `moments.gaussians` gives them
     together: JointGaussians | None = None  # None unless it has a weight
     vectors: tuple[Discriminant, ...] = ()
+    correction: Correction | None = None
 
 
 class Scorer:
@@ -92,6 +94,7 @@ class Scorer:
         self.families = [families[at] for at in np.searchsorted(firsts, groups, "right") - 1]
         kinds = np.array([family.kind for family in self.families])
         self.together, self.pairs = (np.flatnonzero(kinds == each) for each in ("numbers", "pairs"))
+        self.corrected = np.flatnonzero(kinds == "correction")
         self.vectors = np.flatnonzero([family.is_vector for family in self.families])
         self._is_diagonal, self._inverses_last_until = scoring.weighting == "off", -1
         self._inverses: list[Floats] = []
@@ -188,7 +191,10 @@ class Scorer:
 
         With `left_out`, the components are kept apart as [record, component, class].
         """
-        (estimates, gaussians, together, _), (bags, numbers, present, _) = distributions, features
+        (estimates, gaussians, together, _, correction), (bags, numbers, present, _) = (
+            distributions,
+            features,
+        )
         records, components, classes = len(present), len(self.groups), estimates.active.shape[1]
         out = np.zeros((records, 1 if left_out is None else components, classes))
         known, ranges = np.zeros(records, np.bool_), np.empty(records, np.int64)
@@ -213,6 +219,10 @@ class Scorer:
             terms, has_vector = discriminant.terms(features.vectors[at])
             _add_weighted(terms, self.vectors[at : at + 1], weights.rows, ranges, out)
             known |= has_vector
+        if correction:
+            _add_weighted(
+                correction.terms(features, classes), self.corrected, weights.rows, ranges, out
+            )
         if len(self.pairs) and weights.use(self.pairs):
             terms = self.interactions().terms(features, left_out)
             _add_weighted(terms, self.pairs, weights.rows, ranges, out)

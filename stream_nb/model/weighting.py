@@ -32,7 +32,7 @@ _MOST_PREDICTORS = 400  # the Hessian has their square; past this, a text field 
 _TEXT_KINDS, _AMPLE_INPUTS = ("text", "tokens"), 1000
 # These cost time in scoring, and add noise to a small model. So each must lower the held-out loss
 # by more than chance would, and by a share that is worth the time.
-_OPTIONAL_KINDS, _LEAST_GAIN, _LEAST_SHARE = ("pairs", "numbers"), 4.0, 0.005
+_OPTIONAL_KINDS, _LEAST_GAIN, _LEAST_SHARE = ("correction", "pairs", "numbers"), 4.0, 0.005
 _PARALLEL_VALUES = 500_000  # so many log likelihoods are worth a second core
 
 _pools: Any = functools.cache(ThreadpoolController)

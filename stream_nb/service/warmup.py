@@ -26,6 +26,7 @@ from stream_nb.kafka import incoming, outgoing
 from stream_nb.kafka.partitioner import partitions_of
 from stream_nb.kafka.topics import Topic
 from stream_nb.kafka.wire import ProducerRecords
+from stream_nb.model import correction
 from stream_nb.settings import KINDS, Field, PredictionOptions, ReadOptions, Schema
 from stream_nb.state import ModelState
 
@@ -44,7 +45,7 @@ def warm_up(kinds: set[str], options: ReadOptions) -> None:
         {"text": f"… {n}", "tokens": "a", "category": "a", "number": n, "label": n % 2}
         | {"_weight": 1, "twin": n % 5, "vector": [n, 9], "date": n}
         | {"image": _PIXEL if n < 2 or kinds == {"image"} else None}
-        for n in range(64)
+        for n in range(correction.FEWEST)
     ]
     records, state = _as_if_fetched(rows), ModelState(schema)
     state.learn(state.decoder()(records))
@@ -59,6 +60,7 @@ def warm_up(kinds: set[str], options: ReadOptions) -> None:
     settings = schema, PredictionOptions(), replace(options, schema_registry=None)
     explaining = Predictor(schema, PredictionOptions(explain=True))
     predictors = [Predictor(*settings), explaining]
+    records = records.take(slice(0, 20))
     if options.schema_registry:
         _warm_up_registry()
         predictors.append(AvroPredictor(*settings, None, lambda _: 0))

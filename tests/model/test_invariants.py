@@ -84,9 +84,8 @@ def test_order_and_sharding_give_the_same_weighted_predictions(kind, event_model
         assert_array_equal(scored(model, ASKED).scores.best, scored(models[0], ASKED).scores.best)
     assert kind == "category" or models[0].weights.components
     if kind == "table":
-        weights, scorer = np.array(models[0].weights.components), models[0].scorer
-        assert weights[scorer.together].any()
-        assert weights[scorer.pairs].any()
+        weights, scorer = models[0].weights, models[0].scorer
+        assert weights.use(scorer.together) and weights.use(scorer.pairs)
 
 
 @every_kind
@@ -104,6 +103,11 @@ def test_contributions_add_up_to_the_log_odds(kind, event_model, weighting):
             total = sum(part["contribution"] for part in explanation["contributions"])
             assert total == pytest.approx(explanation["margin"], abs=1e-7)
             assert np.exp(-total) == pytest.approx(second / first, rel=1e-6)
+
+
+def put(records):
+    rows = enumerate(records)
+    return [Message(0, b"%d" % key, row and json.dumps(row).encode()) for key, row in rows]
 
 
 def reopened(state):
@@ -136,10 +140,6 @@ def test_a_window_holds_its_records_and_no_others(kind):
 
 @every_kind
 def test_replaced_and_erased_keys_leave_the_arrays_of_the_rest(kind):
-    def put(records, first=0):
-        rows = enumerate(records, first)
-        return [Message(0, b"%d" % key, row and json.dumps(row).encode()) for key, row in rows]
-
     def arrays(state):
         stored = msgpack.unpackb(b"".join(snapshot.encode(state.snapshot())))["arrays"]
         return {
@@ -153,7 +153,7 @@ def test_replaced_and_erased_keys_leave_the_arrays_of_the_rest(kind):
     state, fresh = (ModelState(SCHEMAS[kind], ReadOptions(keyed=True)) for _ in range(2))
     histories.teach(state, put(random_records(200, seed=5, labels="axy")))
     state.model.fit_weights()
-    histories.teach(state, put(PLAIN) + put([None] * 50, len(PLAIN)), 200)
+    histories.teach(state, put(PLAIN + [None] * 50), 200)
     histories.teach(fresh, put(PLAIN))
     assert_as_if_only_taught(state, PLAIN)
     assert arrays(state) == arrays(fresh)
@@ -196,7 +196,7 @@ def test_a_model_that_has_scored_follows_new_counts_classes_and_weights(event_mo
         teach(model, records)
         learned += records
         fresh = trained(learned, event_model=event_model)
-        fresh.weights = model.weights
+        fresh.weights, fresh.correction = model.weights, model.correction
         assert_allclose(probabilities(model, asked), probabilities(fresh, asked), atol=1e-9)
         fresh = trained(learned, event_model=event_model)
         for each in model, fresh:

@@ -81,7 +81,7 @@ def test_a_flood_scores_as_a_few_copies_and_still_counts_whole(kind, event_model
     teach(model, many[1:])
     few = trained(RECORDS + [flood] * model.weights.flood_copies, SCHEMAS[kind], **options)
     assert model.weights.flood_copies <= 4
-    few.weights = model.weights
+    few.weights, few.correction = model.weights, model.correction
     assert_allclose(probabilities(model, ASKED), probabilities(few, ASKED), atol=1e-9)
 
     plain = trained(RECORDS + many, SCHEMAS[kind], weighting="off")
@@ -91,7 +91,7 @@ def test_a_flood_scores_as_a_few_copies_and_still_counts_whole(kind, event_model
 
     teach(model, retracted(many))
     clean = trained(RECORDS, SCHEMAS[kind], **options)
-    clean.weights = model.weights
+    clean.weights, clean.correction = model.weights, model.correction
     assert model.digest() == clean.digest()
     asked = [flood, *ASKED]
     assert_allclose(probabilities(model, asked), probabilities(clean, asked), atol=1e-9)
