@@ -6,7 +6,7 @@ ENV NUMBA_CPU_NAME=generic \
     NUMBA_CPU_FEATURES="" \
     STREAM_NB_CACHE=/opt/stream-nb/cache
 
-ARG EXTRAS=cloud,http,images,pkcs12
+ARG EXTRAS=cloud,http,images,pkcs12,registry
 COPY pyproject.toml README.md scripts/constraints.txt /usr/src/stream-nb/
 COPY stream_nb /usr/src/stream-nb/stream_nb
 RUN python -m venv /opt/stream-nb \

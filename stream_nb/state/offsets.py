@@ -131,9 +131,10 @@ class OffsetRanges:
             if (position := self.position(partition)) < start:
                 gap = f"offsets {position} to {start - 1} of {self.topic} partition {partition}"
                 if not accept_gap:
+                    restore = "Restore a later snapshot, or go" if self.ranges else "Go"
                     raise SnapshotError(
                         f"the log has a gap: {gap} were deleted before this model learned them. "
-                        "Restore a later snapshot, or go on without them with --accept-gap"
+                        f"{restore} on without them with --accept-gap"
                     )
                 log.warning("going on without %s", gap)
             if position < start or partition not in self.partitions:

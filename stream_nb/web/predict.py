@@ -9,7 +9,7 @@ from typing import Any
 from stream_nb.errors import UsageError
 from stream_nb.formats import reasons
 from stream_nb.formats.predictions import Predictor
-from stream_nb.settings import PredictionOptions
+from stream_nb.settings import PredictionOptions, parse_threshold
 from stream_nb.state import ModelState
 from stream_nb.web.requests import RECORDS, RequestError, bad_query, check_count, split_body
 
@@ -21,6 +21,8 @@ _PARAMETERS: dict[str, tuple[Callable[[str], Any], str]] = {
     "explain": (lambda text: _FLAGS[text.lower()], "1 or 0"),
     "top": (int, "a whole number"),
     "min_probability": (float, "a number"),
+    "threshold": (lambda text: (parse_threshold(text),), "CLASS=PROBABILITY"),
+    "priors": (str, "a word"),
 }
 
 _predictor = functools.lru_cache(16)(Predictor)
@@ -28,13 +30,15 @@ _predictor = functools.lru_cache(16)(Predictor)
 
 def with_query(options: PredictionOptions, query: Iterable[tuple[str, str]]) -> PredictionOptions:
     """The service's own settings, changed by a request's query."""
-    changes = {}
+    changes: dict[str, Any] = {}
     for name, text in query:
         if name not in _PARAMETERS:
             raise bad_query(f"{name!r} is not a parameter; use {', '.join(_PARAMETERS)}")
         read, wanted = _PARAMETERS[name]
         try:
-            changes[name] = read(text)
+            changes[name] = (
+                changes.get(name, ()) + read(text) if name == "threshold" else read(text)
+            )
         except KeyError, ValueError:
             raise bad_query(f"{name} must be {wanted}, not {text!r}") from None
     try:

@@ -33,6 +33,9 @@ def test_predictions_follow_the_live_model(state, status, url):
     assert answer(url, []) == []
     unsure = answer(url, {"text": "红库"}, "?top=5&min_probability=0.9")
     assert (unsure["reason"], set(unsure["top"])) == ("uncertain", {"IT", "food"})
+    query = "?priors=uniform&threshold=IT=1e-30&threshold=food=1"
+    assert answer(url, {"text": "红库"}, query)["label"] == "IT"
+    assert answer(url, {"text": "红库"}, "?threshold=IT=1&threshold=food=1")["label"] is None
 
 
 @pytest.mark.parametrize(
