@@ -99,7 +99,7 @@ def main(bench):
             theirs.add_row(name, *cells)
     for name, group in ("texts", datasets.TEXTS), ("tables", datasets.TABLES):
         if rows.keys() >= set(group):
-            rows[f"{name}, mean"] = np.mean([rows[each] for each in group], axis=0)
+            rows[f"all {name}"] = np.mean([rows[each] for each in group], axis=0)
     for name, (accuracy, ece, *others, its_ece) in rows.items():
         others = (f"{100 * each:.1f}" for each in others)
         ours.add_row(name, f"{100 * accuracy:.1f}", f"{ece:.3f}", *others, f"{its_ece:.3f}")

@@ -121,8 +121,8 @@ def leave_out(scorer: Scorer, features: Features, copies: Ints) -> tuple[Floats,
     entries, store = np.empty(features.bags.bound(), np.int64), statistics.table.store
     _subtract(store, scorer.smoothing, features.bags, copies, documents, entries, totals)
     if whole.numbers is not None:
-        sums = moments.sums(statistics.sums.moments)
-        totals = totals._replace(numbers=moments.describe_without(sums, features.numbers, copies))
+        numbers = moments.describe_without(*scorer.number_sums(), features.numbers, copies)
+        totals = totals._replace(numbers=numbers)
     distributions = scorer.estimate(totals)
     ones = WeightTable(np.empty(0, np.int64), np.ones((1, len(scorer.textbook_weights))), True)
     scores, known, _ = scorer.log_likelihoods(features, distributions, ones, copies)

@@ -49,13 +49,15 @@ def describe(table: list[list[Sums]]) -> Floats:
     return np.array(described).reshape(len(table), -1, 3).swapaxes(0, 1)
 
 
-def describe_without(table: list[list[Sums]], numbers: Floats, left_out: Ints) -> Floats:
-    """`describe` for each record in turn, less left_out[record, class] copies of it.
+def describe_without(
+    table: list[list[Sums]], whole: Floats, numbers: Floats, left_out: Ints
+) -> Floats:
+    """`describe` for each record in turn, less left_out[record, class] copies of it, given `whole`.
 
     Without k copies of x, n values have the mean m - k (x - m) / (n - k), and the variance
     (v - k (x - m)^2 / (n - k)) n / (n - k).
     """
-    described = np.repeat(describe(table)[None], len(numbers), axis=0)
+    described = np.repeat(whole[None], len(numbers), axis=0)
     rows, labels = np.nonzero(left_out)
     copies, values = left_out[rows, labels, None], numbers[rows]
     before = described[rows, :, labels]

@@ -98,6 +98,7 @@ class Scorer:
         self.vectors = np.flatnonzero([family.is_vector for family in self.families])
         self._is_diagonal, self._inverses_last_until = scoring.weighting == "off", -1
         self._inverses: list[Floats] = []
+        self._moments: tuple[object, list[list[moments.Sums]], Floats] | None = None
 
     def with_covariances(self, distributions: Distributions, weights: WeightTable) -> Distributions:
         """Add those that these weights use, from the counts as they are."""
@@ -145,8 +146,16 @@ class Scorer:
         else:
             log_absent = np.zeros((1, len(self._families), sizes.shape[1]))
         if statistics.sums.moments.size:
-            numbers = moments.describe(moments.sums(statistics.sums.moments))[None]
+            numbers = self.number_sums()[1][None].copy()
         return Totals(sizes, table.totals[None], table.vocabulary[None], log_absent, numbers)
+
+    def number_sums(self) -> tuple[list[list[moments.Sums]], Floats]:
+        """Their sums and description. With many fields and classes, these take seconds."""
+        version = self.statistics.changes, len(self.statistics.classes)
+        if not self._moments or self._moments[0] != version:
+            sums = moments.sums(self.statistics.sums.moments)
+            self._moments = version, sums, moments.describe(sums)
+        return self._moments[1:]
 
     def documents(self, sizes: Ints) -> Ints:
         """[., family, class] -> m_c, the records that had the family's field."""

@@ -157,7 +157,7 @@ class Statistics:
     def __init__(self, schema: Schema, families: int) -> None:
         self.schema = schema
         self.records = self.undone = 0  # the first is net of the second
-        self.changes = 0  # copies of records that were added or taken away, where there are vectors
+        self.changes = 0  # rises with each change to the sums; with vectors, by its records
         self.classes: dict[str, int] = {}
         self.sums = Sums.empty(schema)
         self.table, self.pairs = Table(families), families_of(schema)[1]
@@ -334,8 +334,7 @@ class Statistics:
             self._add_to_histogram(self._histogram, bags.keys, owners, before, -ones)
             self._add_to_histogram(self._histogram, bags.keys, owners, before + steps, ones)
         self.sums = self.sums.with_records(features, classes, weights)
-        if features.vectors:
-            self.changes += int(np.abs(weights).sum())
+        self.changes += int(np.abs(weights).sum()) if features.vectors else 1
         self._count_pairs(self.table, features, classes, weights)
 
     def _add_sums(self, other: Sums, index: Ints, sign: int) -> None:

@@ -30,9 +30,9 @@ _KIND_PENALTY, _FAMILY_PENALTY, _COMPONENT_PENALTY, _BIAS_PENALTY = 2.0, 0.5, 1.
 _LENGTH_FAMILIES, _LENGTH_PENALTY = (text.FAMILIES[text.LENGTH], text.FAMILIES[text.EDGE]), 1e4
 _MOST_PREDICTORS = 400  # the Hessian has their square; past this, a text field has one
 _TEXT_KINDS, _AMPLE_INPUTS = ("text", "tokens"), 1000
-# These cost time in scoring, and add noise to a small model. So each must lower the held-out loss
-# by more than chance would, and by a share that is worth the time.
-_OPTIONAL_KINDS, _LEAST_GAIN, _LEAST_SHARE = ("correction", "pairs", "numbers"), 4.0, 0.005
+# These kinds cost time in scoring, and add noise to a small model. So each must lower the held-out
+# loss by more than chance would, which is more for one that has more to learn; and by a share.
+_LEAST_GAINS, _LEAST_SHARE = {"correction": 8.0, "pairs": 4.0, "numbers": 1.0}, 0.005
 _PARALLEL_VALUES = 500_000  # so many log likelihoods are worth a second core
 
 _pools: Any = functools.cache(ThreadpoolController)
@@ -81,10 +81,12 @@ def _fit(data: Sequence[ScoredInputs], scorer: Scorer) -> Regression:
     design = members * textbook  # [kind, predictor]
     usual = design.max(axis=1)
     design[usual == 0] = members[usual == 0]
-    optional = [(members @ [f.kind == kind for f in families]) for kind in _OPTIONAL_KINDS]
-    kinds, deviations = _fit_sums(data, design, usual, [each for each in optional if each.any()])
+    optional = [(members @ [f.kind == k for f in families], n) for k, n in _LEAST_GAINS.items()]
+    kinds, deviations = _fit_sums(data, design, usual, [each for each in optional if each[0].any()])
     dropped = ((usual == 0) & (kinds == 0)) @ members & [each.column < 0 for each in families]
-    whole = kinds if len(kinds) == 1 else _fit_sums(data, textbook[None], np.ones(1))[0]
+    whole = kinds[kinds > 0]
+    if len(whole) != 1 and np.isin(names, _TEXT_KINDS).any():  # only texts are tempered
+        whole = _fit_sums(data, textbook[None], np.ones(1))[0]
 
     # A kind that is of no use as a whole may still have a family that is.
     scales = (kinds + 0.5 / (1 + deviations)) @ members
@@ -106,17 +108,20 @@ def _fit(data: Sequence[ScoredInputs], scorer: Scorer) -> Regression:
     weights = (point[:size] * ~dropped).repeat(runs) * np.where(
         runs.repeat(runs) > 1, scorer.textbook_weights, 1
     )
-    temperature = 1 / float(whole[0])
+    temperature = 1 / float(whole[0]) if len(whole) == 1 else 1.0
     return Regression(weights.tolist(), point[size:].tolist(), temperature)
 
 
 def _fit_sums(
-    data: Sequence[ScoredInputs], design: Floats, usual: Floats, optional: Sequence[Flags] = ()
+    data: Sequence[ScoredInputs],
+    design: Floats,
+    usual: Floats,
+    optional: Sequence[tuple[Flags, float]] = (),
 ) -> tuple[Floats, Floats]:
     """A weight for the sum of predictors in each row of `design`, and that sum's deviation.
 
     A sample cannot show that a weight is zero, so none is under three of its standard errors.
-    But each set of `optional` rows gets zero unless it clearly lowers the loss.
+    But each set of `optional` rows gets zero unless it lowers the loss by its given gain.
     """
     rows = design.astype(np.float32)
     sums = [ScoredInputs(np.tensordot(rows, scores, 1), *rest) for scores, *rest in data]
@@ -129,9 +134,9 @@ def _fit_sums(
 
     # From zero, not from textbook weights, where images' probabilities are all 0 or 1.
     weights, loss = fit_only(used := np.ones(len(usual), np.bool_), 0 * usual)
-    for tried in optional:
+    for tried, least_gain in optional:
         fewer, higher = fit_only(used & ~tried, weights)
-        if higher - loss < max(_LEAST_GAIN, _LEAST_SHARE * loss):
+        if higher - loss < max(least_gain, _LEAST_SHARE * loss):
             weights, loss, used = fewer, higher, used & ~tried
     values = np.concatenate([each.log_likelihoods for each in sums], axis=2)
     deviations = values.std(axis=(1, 2), dtype=np.float64)

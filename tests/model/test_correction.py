@@ -41,8 +41,7 @@ each_schema = pytest.mark.parametrize("schema", SCHEMAS.values(), ids=SCHEMAS)
 
 @pytest.fixture
 def always_kept(monkeypatch):
-    for name in "_LEAST_GAIN", "_LEAST_SHARE":
-        monkeypatch.setattr(weighting, name, -math.inf)
+    monkeypatch.setattr(weighting, "_LEAST_GAINS", {})
 
 
 def fitted(records, schema):

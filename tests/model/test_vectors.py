@@ -143,7 +143,7 @@ def test_a_date_is_its_hour_weekday_and_month_in_utc():
         batch = RecordDecoder(schema, ReadOptions())(values(records), explain=True)
         named = map(batch.glossary.get, batch.features.bags.keys.tolist())
         assert " ".join(named) == " ".join(f"{each:%H:00 %A %B}" for each in times)
-    assert reasons(schema, [{"at": each, "label": "a"} for each in ("soon", 1e18, "n/a")]) == [
+    assert reasons(schema, [{"at": each, "label": "a"} for each in ("soon", 1e30, "n/a")]) == [
         *["field 'at' is not ISO 8601, nor seconds or milliseconds since 1970"] * 2,
         0,
     ]
