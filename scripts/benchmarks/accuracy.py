@@ -118,5 +118,5 @@ def vectors(bench):
     for schema in Schema.of(vector="vector"), Schema.of(text="text", vector="vector"):
         metrics = measure(data._replace(schema=schema))
         show(str(schema), f"accuracy {100 * metrics.accuracy:.1f}, ECE {metrics.ece:.3f}")
-    linear = LogisticRegression(C=100, max_iter=1000).fit(*arrays[0])
+    linear = LogisticRegression(alpha=0.01, max_iter=1000).fit(*arrays[0])
     show("logistic regression on the vectors", f"accuracy {100 * linear.score(*arrays[1]):.1f}")

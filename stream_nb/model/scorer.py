@@ -223,18 +223,18 @@ class Scorer:
             )
             moments.add_log_densities(normal, numbers, ranges, np.empty(classes), out, known)
         if together:
-            _add_weighted(together.terms(numbers), self.together, weights.rows, ranges, out)
+            add_weighted(together.terms(numbers), self.together, weights.rows, ranges, out)
         for at, discriminant in enumerate(distributions.vectors):
             terms, has_vector = discriminant.terms(features.vectors[at])
-            _add_weighted(terms, self.vectors[at : at + 1], weights.rows, ranges, out)
+            add_weighted(terms, self.vectors[at : at + 1], weights.rows, ranges, out)
             known |= has_vector
         if correction:
-            _add_weighted(
+            add_weighted(
                 correction.terms(features, classes), self.corrected, weights.rows, ranges, out
             )
         if len(self.pairs) and weights.use(self.pairs):
             terms = self.interactions().terms(features, left_out)
-            _add_weighted(terms, self.pairs, weights.rows, ranges, out)
+            add_weighted(terms, self.pairs, weights.rows, ranges, out)
         return out, known, ranges
 
     def feature_margins(
@@ -261,7 +261,7 @@ def softmax(
 
 
 @kernel
-def _add_weighted(
+def add_weighted(
     terms: Floats, components: Ints, weights: Floats, ranges: Ints, out: Floats
 ) -> None:
     """`terms` is [record, one of `components`, class], and `out` as `log_likelihoods` has it."""

@@ -26,7 +26,7 @@ from stream_nb.kafka import incoming, outgoing
 from stream_nb.kafka.partitioner import partitions_of
 from stream_nb.kafka.topics import Topic
 from stream_nb.kafka.wire import ProducerRecords
-from stream_nb.model import correction
+from stream_nb.model import correction, scorer
 from stream_nb.settings import KINDS, Field, PredictionOptions, ReadOptions, Schema
 from stream_nb.state import ModelState
 
@@ -43,7 +43,7 @@ def warm_up(kinds: set[str], options: ReadOptions) -> None:
     schema = Schema((*fields, *twins))
     rows = [
         {"text": f"… {n}", "tokens": "a", "category": "a", "number": n, "label": n % 2}
-        | {"_weight": 1, "twin": n % 5, "vector": [n, 9], "date": n}
+        | {"_weight": 1, "twin": n, "vector": [n, 9], "date": n}
         | {"image": _PIXEL if n < 2 or kinds == {"image"} else None}
         for n in range(correction.FEWEST)
     ]
@@ -51,6 +51,9 @@ def warm_up(kinds: set[str], options: ReadOptions) -> None:
     state.learn(state.decoder()(records))
     state.restore(state.snapshot())
     state.model.digest()
+    # Scoring calls this only for evidence that a fit has found useful.
+    terms, first = np.zeros((1, 1, 1)), np.zeros(1, np.int64)
+    scorer.add_weighted(terms, first, terms[0], first, terms)
     without_schema_header(records.headers)
     _warm_up_paths()
     if "image" in kinds:  # which older models count otherwise
