@@ -171,7 +171,7 @@ def test_a_damaged_or_foreign_snapshot_is_never_overwritten(site):
     assert "--text text" in refused(site, *LEARN, "--text", "word", status=2)
     assert "--label label" in refused(site, *LEARN, "--label", "type")
     site.create("other")
-    assert "with id" in refused(site, *LEARN, "--labeled-topic", site.topic("other"))
+    assert "give --labeled-topic" in refused(site, *LEARN, "--labeled-topic", site.topic("other"))
     whole = snapshot(site).read_bytes()
     for data, cause in ((whole[:-20], "is damaged"), (b"\x81\xa1a\x01", "not a stream-nb")):
         snapshot(site).write_bytes(data)
