@@ -96,6 +96,8 @@ def strike(site, seed, kinds, cluster=None, say=print):
         finally:
             stop.set()
     loading.result()
+    while len(history.labels()) <= 100:  # quick faults leave the load little time
+        history.add(500)
     for each in joins:
         each.finish()
     site(*JOIN, "--state", joins[0].state)
