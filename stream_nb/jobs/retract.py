@@ -1,6 +1,5 @@
 """Taking back labeled records, by writing their opposites to the topic in one transaction."""
 
-import contextlib
 import logging
 from collections import Counter
 from collections.abc import Iterator
@@ -107,7 +106,7 @@ class Retraction:
         places = chosen.offsets * self._topic.partitions + chosen.partitions
         order = places.argsort()
         places, weights = np.append(places[order], -1), chosen.weights[order]
-        try:
+        with writer.aborting_on_error("nothing was taken back"):
             for records in self._read(*_span(chosen), progress, "taking back"):
                 own = records.locations[1] * self._topic.partitions + records.locations[0]
                 rows = places[:-1].searchsorted(own)
@@ -119,12 +118,6 @@ class Retraction:
             if self._is_overtaken(writer):
                 writer.abort()
                 return False
-        except BaseException as error:
-            with contextlib.suppress(Exception):
-                writer.abort()
-            if isinstance(error, BrokerError):
-                raise BrokerError(f"nothing was taken back: {error}") from error
-            raise
         try:
             writer.commit()
         except OutageError as error:

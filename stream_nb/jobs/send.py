@@ -184,16 +184,10 @@ class Sender:
 
     def transact(self, writer: Writer, chunks: Iterable[list[PackedBatch]]) -> None:
         """Write and commit. An error says whether anything may have been sent."""
-        try:
+        with writer.aborting_on_error("nothing was sent"):
             for batches in chunks:
                 writer.send(batches)
             writer.flush()
-        except BaseException as error:
-            with contextlib.suppress(Exception):
-                writer.abort()
-            if isinstance(error, BrokerError):
-                raise BrokerError(f"nothing was sent: {error}") from error
-            raise
         try:
             writer.commit()
         except OutageError as error:

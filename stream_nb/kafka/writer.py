@@ -4,9 +4,10 @@ After any error, close it and make another: an abort would leak its offsets into
 transaction, while a new producer's start aborts or completes what this one left.
 """
 
+import contextlib
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 from kafka import KafkaProducer, TopicPartition, errors
@@ -134,6 +135,18 @@ class Writer:
         if self._open:
             with translated("abort a transaction"):
                 self._await(self._manager.begin_abort())
+
+    @contextlib.contextmanager
+    def aborting_on_error(self, outcome: str) -> Iterator[None]:
+        """A broker's error is raised again with the `outcome` before it."""
+        try:
+            yield
+        except BaseException as error:
+            with contextlib.suppress(Exception):
+                self.abort()
+            if isinstance(error, BrokerError):
+                raise BrokerError(f"{outcome}: {error}") from error
+            raise
 
     def _begin(self) -> None:
         if not self._open:
